@@ -1,0 +1,30 @@
+"""Can you trust the ranking that faithfulness gives to two circuits?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from misrank.circuit import Circuit
+    from misrank.engine.context import Context
+    from misrank.errors import MisrankError
+    from misrank.loading import load_model
+
+__all__ = ["Circuit", "Context", "MisrankError", "load_model"]
+
+# Imported on first use, so that the steps after scoring start without torch.
+_HOMES = {
+    "Circuit": "misrank.circuit",
+    "Context": "misrank.engine.context",
+    "MisrankError": "misrank.errors",
+    "load_model": "misrank.loading",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'misrank' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,94 @@
+"""A circuit: a set of edges, or a set of heads."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+
+from misrank.graph import INPUT, Graph, Mask, name_list
+
+Level = Literal["edge", "head"]
+
+
+def universe_size(graph: Graph, level: Level) -> int:
+    """The number of components from which a circuit is drawn."""
+    return len(graph.heads) if level == "head" else int(graph.is_edge.sum())
+
+
+class Circuit:
+    """An immutable set of components. Build one with `from_edges`, `from_heads` or `from_nodes`."""
+
+    def __init__(self, graph: Graph, level: Level, kept: Mask) -> None:
+        self.graph = graph
+        self.level = level
+        self.kept = kept.copy()  # [component], over the whole universe
+        self.kept.flags.writeable = False
+
+    @classmethod
+    def from_edges(cls, graph: Graph, edges: Iterable[str]) -> Self:
+        """Edges such as `input->m0`, `a0.h1->a3.h0<k>` and `m11->logits`."""
+        mask = np.zeros_like(graph.is_edge)
+        for edge in name_list(edges):
+            mask[graph.edge_index(edge)] = True
+        return cls(graph, "edge", mask[graph.is_edge])
+
+    @classmethod
+    def from_heads(cls, graph: Graph, heads: Iterable[str]) -> Self:
+        """Heads such as `a9.h9`. They run together with `input` and every MLP."""
+        kept = np.zeros(len(graph.heads), dtype=bool)
+        kept[[graph.head_index(head) for head in name_list(heads)]] = True
+        return cls(graph, "head", kept)
+
+    @classmethod
+    def from_nodes(cls, graph: Graph, nodes: Iterable[str]) -> Self:
+        """The closure: all outgoing edges of these heads and MLPs, and of `input`."""
+        sources = [graph.source_index(node) for node in name_list(nodes)]
+        return cls(graph, "edge", _closure(graph, sources)[graph.is_edge])
+
+    @property
+    def mask(self) -> Mask:
+        """[source, receiver]: the edges that stay live when the circuit runs."""
+        graph = self.graph
+        if self.level == "head":
+            heads = [graph.heads[index].source for index in np.flatnonzero(self.kept)]
+            mlps = [node.source for node in graph.nodes if node.head is None]
+            return _closure(graph, heads + mlps)
+        mask = np.zeros_like(graph.is_edge)
+        mask[graph.is_edge] = self.kept
+        return mask
+
+    @cached_property
+    def components(self) -> tuple[str, ...]:
+        """The names of its edges or heads, sorted."""
+        if self.level == "head":
+            return tuple(sorted(self.graph.heads[i].name for i in np.flatnonzero(self.kept)))
+        return tuple(sorted(self.graph.edge_names(self.mask)))
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of the component names. The letter keeps spreadsheets from reading a number."""
+        return "c" + hashlib.sha256("\n".join(self.components).encode()).hexdigest()[:15]
+
+    def __len__(self) -> int:
+        return int(self.kept.sum())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Circuit) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        return f"<Circuit {self.identity} of {len(self)} {self.level}s>"
+
+    @property
+    def _key(self) -> tuple[Graph, Level, bytes]:
+        return self.graph, self.level, self.kept.tobytes()
+
+
+def _closure(graph: Graph, sources: list[int]) -> Mask:
+    mask = np.zeros_like(graph.is_edge)
+    mask[[INPUT, *sources]] = True
+    return mask & graph.is_edge

@@ -1,0 +1,1 @@
+"""Running circuits. Knows no task, file or config."""

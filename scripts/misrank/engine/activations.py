@@ -1,0 +1,103 @@
+"""The activations of an intact run, and the mean and zero that can stand in for them."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from misrank.engine.layers import network_of
+from misrank.engine.linear import full_precision
+from misrank.engine.rows import spans
+from misrank.errors import MisrankError
+from misrank.models.model import Model
+
+
+class Activations(NamedTuple):
+    """Every source's output and the stream that they sum to. One prompt may stand for all.
+
+    A head's output is kept as z, which is d_model / d_head times smaller. The output of `input` is
+    the stream's first point.
+    """
+
+    stream: Tensor  # [prompt, point, position, d_model]
+    z: Tensor  # [prompt, head, position, d_head], heads numbered through all layers
+    mlp: Tensor  # [prompt, layer, position, d_model]
+
+    def to(self, model: Model) -> Self:
+        return self._make(tensor.to(model.device, model.dtype) for tensor in self)
+
+
+def shapes(model: Model, length: int) -> list[tuple[int, int, int]]:
+    """The shapes of one prompt's `stream`, `z` and `mlp`."""
+    a = model.architecture
+    return [
+        (a.graph.n_points, length, a.d_model),
+        (a.n_layers * a.n_heads, length, a.d_head),
+        (a.n_layers if a.d_mlp else 0, length, a.d_model),
+    ]
+
+
+def batches(model: Model, n_prompts: int, length: int, batch_size: int | None) -> list[slice]:
+    """Split prompts into even batches of at most `batch_size`, by default chosen to bound memory."""
+    if batch_size is None:
+        # A run holds at most a few d_model vectors for each source and token. On the CPU the
+        # budget is fixed, so that results don't depend on what else the machine is doing.
+        budget = torch.cuda.mem_get_info(model.device)[0] // 8 if model.device.type == "cuda" else 0
+        vectors = len(model.graph.sources) * model.architecture.d_model
+        batch_size = max(1, max(budget, 2**29) // (vectors * length * model.dtype.itemsize))
+    if not isinstance(batch_size, int) or batch_size < 1:
+        raise MisrankError(f"batch_size must be a positive integer or None, not {batch_size!r}.")
+    count = -(-n_prompts // batch_size)
+    return [slice(i * n_prompts // count, (i + 1) * n_prompts // count) for i in range(count)]
+
+
+@torch.no_grad()
+@full_precision()
+def intact_run(model: Model, tokens: Tensor) -> Activations:
+    """Run the whole model on one batch of [prompt, position] ids."""
+    a, network = model.architecture, network_of(model)
+    n_prompts, length = tokens.shape
+    rows, _ = spans([tokens], range(length), a.causal, model.device)
+    x = network.embed(rows.gather(tokens.to(model.device)), rows.position_of)  # [row, d]
+    run = Activations(*(x.new_empty(n_prompts, *shape) for shape in shapes(model, length)))
+    points = iter(run.stream.unbind(1))
+
+    for layer, attention in enumerate(network.attention):
+        next(points).copy_(rows.spread(x))
+        qkv = rows.spread(attention.qkv(attention.norm(x))).unflatten(-1, (3, a.n_heads, a.d_head))
+        q, k, v = qkv.permute(2, 0, 3, 1, 4)
+        z = network.attend(q, k, v, rows.positions)  # [prompt, head, position, d_head]
+        run.z[:, layer * a.n_heads : (layer + 1) * a.n_heads] = z
+        before, x = x, x + attention.out(rows.gather(z.transpose(1, 2)).flatten(1))
+        if a.d_mlp:
+            if not a.parallel:
+                next(points).copy_(rows.spread(x))
+            out = network.mlps[layer](before if a.parallel else x)
+            run.mlp[:, layer] = rows.spread(out)
+            x = x + out
+    next(points).copy_(rows.spread(x))
+    return run
+
+
+def mean_activations(model: Model, bank: Tensor, batch_size: int | None = None) -> Activations:
+    """The mean over a bank of prompts, for each position."""
+    n_prompts, length = bank.shape
+    sums = [
+        torch.zeros(1, *shape, dtype=torch.float64, device=model.device)
+        for shape in shapes(model, length)
+    ]
+    for batch in batches(model, n_prompts, length, batch_size):
+        for total, tensor in zip(sums, intact_run(model, bank[batch]), strict=True):
+            for prompt in tensor:
+                total += prompt
+    return Activations(*(total / n_prompts for total in sums)).to(model)
+
+
+def zero_activations(model: Model, length: int) -> Activations:
+    """Every output is zero, so the stream holds only the b_O of earlier layers."""
+    like = model.weights["embed"]
+    zeros = Activations(*(like.new_zeros(1, *shape) for shape in shapes(model, length)))
+    graph = model.graph
+    for layer, attention in enumerate(network_of(model).attention):
+        zeros.stream[:, graph.heads[layer * graph.n_heads].point + 1 :] += attention.out_bias
+    return zeros

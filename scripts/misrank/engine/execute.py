@@ -1,0 +1,91 @@
+"""Carry out a plan on one batch of prompts."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from misrank.engine import plan as steps
+from misrank.engine.activations import Activations
+from misrank.engine.layers import network_of
+from misrank.engine.linear import full_precision
+from misrank.engine.plan import Base, Plan, Step
+from misrank.engine.rows import Span
+from misrank.graph import INPUT
+from misrank.models.model import Model
+
+
+class Executor:
+    def __init__(
+        self,
+        model: Model,
+        tokens: Tensor,
+        spans: tuple[Span, Span],
+        bases: Callable[[Base], Activations],
+    ) -> None:
+        self._graph = model.graph
+        self._network = network_of(model)
+        self._tokens = tokens.to(model.device)
+        self._wide, self._narrow = spans
+        self._bases = bases
+
+    @torch.no_grad()
+    @full_precision()
+    def run(self, plan: Plan) -> Tensor:
+        """[circuit, prompt, scored position, d_model]: each circuit's input to `logits`."""
+        last_use = {source: index for step, index in plan.steps.items() for source in step.inputs}
+        values: dict[int, Tensor] = {}
+        for step, index in plan.steps.items():
+            values[index] = self._compute(step, [values[source] for source in step.inputs])
+            for source in step.inputs:
+                if last_use[source] == index:
+                    del values[source]
+        return torch.stack([self._narrow.spread(values[index]) for index in plan.results])
+
+    def _compute(self, step: Step, inputs: list[Tensor]) -> Tensor:
+        network = self._network
+        span = self._narrow if step.narrow else self._wide
+        match step:
+            case steps.Embed():
+                return network.embed(self._tokens[span.prompt_of, span.position_of], span.position_of)
+            case steps.Cached():
+                return self._cached(step.source, step.base, span)
+            case steps.Delta():
+                cached = self._cached(step.source, step.base, span)
+                delta = torch.sub(inputs[0], cached, out=cached)
+                node = self._graph.nodes[step.source - 1]
+                if step.source == INPUT or node.head is None:
+                    return delta
+                return network.attention[node.layer].head_out[node.head](delta)
+            case steps.Stream():
+                x = _rows(self._bases(step.base).stream, step.point, span)
+                for delta in inputs:
+                    x += delta[-len(span) :]  # the scored rows come last
+                return x
+            case steps.Normed():
+                return network.attention[step.layer].norm(inputs[0])
+            case steps.Project():
+                return network.attention[step.layer].head_qkv[step.part][step.head](inputs[0])
+            case steps.Attend():
+                q = span.spread(inputs[0])
+                k, v = (self._wide.spread(x) for x in inputs[1:])
+                return span.gather(network.attend(q, k, v, span.positions))
+            case steps.RunMlp():
+                return network.mlps[step.layer](inputs[0])
+        raise TypeError(step)
+
+    def _cached(self, source: int, base: Base, span: Span) -> Tensor:
+        activations = self._bases(base)
+        if source == INPUT:
+            return _rows(activations.stream, 0, span)
+        node = self._graph.nodes[source - 1]
+        if node.head is None:
+            return _rows(activations.mlp, node.layer, span)
+        return _rows(activations.z, node.layer * self._graph.n_heads + node.head, span)
+
+
+def _rows(cache: Tensor, index: int, span: Span) -> Tensor:
+    """A copy of a span's rows at one index of a [prompt or 1, index, position, width] cache."""
+    n_prompts, count, length, width = cache.shape
+    first = (span.prompt_of * count + index) * length if n_prompts > 1 else index * length
+    return cache.view(-1, width).index_select(0, first + span.position_of)

@@ -1,0 +1,179 @@
+"""Turn circuits into a short list of steps, before any tensor is touched.
+
+A receiver's input is its base's residual stream plus the sum, over kept edges, of the source's live
+output minus its output in that base. The base is the replacement, or the intact run where the
+receiver is restored. So the work follows the circuit and not the graph.
+
+Equal steps are stored once. That one rule makes receivers with the same parents share an input and
+a norm, and makes circuits share whatever they compute alike. A step's result depends on nothing but
+the step, so a circuit gets the same bits whichever circuits it is planned with.
+"""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from misrank.graph import INPUT, Graph, Mask
+
+
+class Base(Enum):
+    REPLACEMENT = 0
+    INTACT = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    inputs: tuple[int, ...]  # earlier steps
+    narrow: bool  # only the scored positions are needed
+
+
+@dataclass(frozen=True, slots=True)
+class Embed(Step):
+    """The source `input`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cached(Step):
+    """A source's value in a base: z for a head, else its output."""
+
+    source: int
+    base: Base
+
+
+@dataclass(frozen=True, slots=True)
+class Delta(Step):
+    """The output that belongs to a source's value, minus its output in a base."""
+
+    source: int
+    base: Base
+
+
+@dataclass(frozen=True, slots=True)
+class Stream(Step):
+    """A receiver's input: a base's stream plus deltas."""
+
+    point: int
+    base: Base
+
+
+@dataclass(frozen=True, slots=True)
+class Normed(Step):
+    """A stream after a layer's attention norm."""
+
+    layer: int
+
+
+@dataclass(frozen=True, slots=True)
+class Project(Step):
+    """One head's queries (0), keys (1) or values (2)."""
+
+    layer: int
+    head: int
+    part: int
+
+
+@dataclass(frozen=True, slots=True)
+class Attend(Step):
+    """z, from queries, keys and values."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunMlp(Step):
+    layer: int
+
+
+class _Wiring:
+    """What each receiver of one circuit must add up, and which sources need not run."""
+
+    def __init__(self, graph: Graph, mask: Mask, restored: Mask, resample: bool) -> None:
+        complete = (mask == graph.is_edge).all(axis=0)  # [receiver]: nothing is replaced
+        restored = restored & ~complete
+        # [base][source]: whether the source's live value is its value in that base.
+        is_donor, is_intact = np.zeros((2, len(graph.sources)), dtype=bool)
+        is_intact[INPUT] = True
+
+        def reads_intact(receivers: list[int]) -> bool:
+            unchanged = is_intact[mask[:, receivers].any(axis=1)].all()
+            return bool(unchanged and (restored | complete)[receivers].all())
+
+        for node in graph.nodes:
+            receivers = list(node.receivers)
+            is_intact[node.source] = reads_intact(receivers)
+            if resample and not restored[receivers].any():
+                is_donor[node.source] = is_donor[mask[:, receivers].any(axis=1)].all()
+
+        self.cached = dict.fromkeys(np.flatnonzero(is_donor).tolist(), Base.REPLACEMENT)
+        if restored.any():  # otherwise an intact run would cost more than it saves
+            self.cached |= dict.fromkeys(np.flatnonzero(is_intact).tolist(), Base.INTACT)
+        restored[-1] |= reads_intact([-1])
+        self.bases = [Base.INTACT if flag else Base.REPLACEMENT for flag in restored]
+        # A source that equals its value in the base adds nothing.
+        self.adds = mask & ~np.where(restored, is_intact[:, None], is_donor[:, None])
+
+        # Back from `logits`: the sources that matter, and those that matter at every position.
+        self.needed, self.wide = self.adds[:, -1].copy(), np.zeros_like(is_donor)
+        for node in reversed(graph.nodes):
+            if self.needed[node.source] and node.source not in self.cached:
+                for part, receiver in enumerate(node.receivers):
+                    self.needed |= self.adds[:, receiver]
+                    if part > 0 or self.wide[node.source]:  # keys and values are read everywhere
+                        self.wide |= self.adds[:, receiver]
+
+
+class Plan:
+    """The steps, in an order in which they can run, that give each circuit's input to `logits`."""
+
+    def __init__(self, graph: Graph, restored: Mask, resample: bool, all_scored: bool) -> None:
+        self._graph = graph
+        self._restored = restored  # [receiver]
+        self._resample = resample  # whether the replacement is itself an intact run
+        self._all_scored = all_scored  # then no step is narrower than another
+        self.steps: dict[Step, int] = {}
+        self.results: list[int] = []
+        self.shared: set[int] = set()  # steps that stay in memory from one circuit to a later one
+
+    def add(self, mask: Mask) -> None:
+        """Plan one more circuit, given its [source, receiver] mask."""
+        graph = self._graph
+        wiring = _Wiring(graph, mask, self._restored, self._resample)
+        first_new = len(self.steps)
+        values: dict[int, int] = {}
+        deltas: dict[tuple[int, Base], int] = {}
+
+        def intern(step: Step) -> int:
+            if step not in self.steps:
+                self.steps[step] = len(self.steps)
+                self.shared.update(index for index in step.inputs if index < first_new)
+            return self.steps[step]
+
+        def is_narrow(source: int) -> bool:
+            return not (wiring.wide[source] or self._all_scored)
+
+        def stream(receiver: int, point: int, narrow: bool) -> int:
+            base = wiring.bases[receiver]
+            parents = np.flatnonzero(wiring.adds[:, receiver]).tolist()
+            for source in parents:
+                if (source, base) not in deltas:
+                    step = Delta((values[source],), is_narrow(source), source, base)
+                    deltas[source, base] = intern(step)
+            return intern(Stream(tuple(deltas[s, base] for s in parents), narrow, point, base))
+
+        def value(source: int, narrow: bool) -> Step:
+            if source == INPUT:
+                return Embed((), narrow)
+            if source in wiring.cached:
+                return Cached((), narrow, source, wiring.cached[source])
+            node = graph.nodes[source - 1]
+            if node.head is None:
+                return RunMlp((stream(node.receivers[0], node.point, narrow),), narrow, node.layer)
+            qkv = []
+            for part, receiver in enumerate(node.receivers):
+                few = narrow and part == 0
+                x = intern(Normed((stream(receiver, node.point, few),), few, node.layer))
+                qkv.append(intern(Project((x,), few, node.layer, node.head, part)))
+            return Attend(tuple(qkv), narrow)
+
+        for source in np.flatnonzero(wiring.needed).tolist():
+            values[source] = intern(value(source, is_narrow(source)))
+        self.results.append(stream(-1, graph.n_points - 1, not self._all_scored))

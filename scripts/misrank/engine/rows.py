@@ -1,0 +1,74 @@
+"""Which (prompt, position) cells of a batch must be computed.
+
+In a causal model, cells with the same tokens up to their position have the same activations, so
+they share one row. The engine works on [row, width] tensors and spreads them out only to attend.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Span:
+    """The rows that cover some positions of every prompt."""
+
+    positions: Tensor  # [slot]
+    row_of: Tensor  # [prompt, slot]
+    prompt_of: Tensor  # [row]: one of the prompts that share the row
+    slot_of: Tensor  # [row]
+    position_of: Tensor  # [row]
+
+    def __len__(self) -> int:
+        return len(self.prompt_of)
+
+    def spread(self, x: Tensor) -> Tensor:
+        """[row, ...] -> [prompt, slot, ...]"""
+        return x.index_select(0, self.row_of.flatten()).unflatten(0, self.row_of.shape)
+
+    def gather(self, x: Tensor) -> Tensor:
+        """[prompt, slot, ...] -> [row, ...]"""
+        return x.flatten(0, 1).index_select(0, self.prompt_of * x.shape[1] + self.slot_of)
+
+
+def spans(
+    tokens: Sequence[Tensor], scored: Sequence[int], causal: bool, device: torch.device
+) -> tuple[Span, Span]:
+    """The rows of all positions that matter, and of the scored ones, which are the last of those.
+
+    `tokens` holds each [prompt, position] tensor on which the activations depend: the prompts, and
+    their donors if there are any. `scored` is sorted and distinct.
+    """
+    cells = np.stack([ids.numpy() for ids in tokens], axis=-1)  # [prompt, position, tensor]
+    n_prompts = len(cells)
+    length = scored[-1] + 1 if causal else cells.shape[1]
+
+    # At each position: the first prompt of each group that shares a row, and each prompt's group.
+    groups = []
+    group_of = np.zeros(n_prompts, dtype=np.int64)
+    first = np.arange(n_prompts)
+    for position in range(length):
+        if not causal:
+            group_of = first
+        elif position == 0 or len(first) < n_prompts:
+            keys = np.column_stack([group_of, cells[:, position]])
+            _, first, group_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        groups.append((first, group_of))
+
+    def span(positions: Sequence[int], order: Sequence[int]) -> Span:
+        row_of = np.empty((n_prompts, len(positions)), dtype=np.int64)
+        prompt_of: list[int] = []
+        slot_of: list[int] = []
+        for slot in order:
+            first, group_of = groups[positions[slot]]
+            row_of[:, slot] = len(prompt_of) + group_of
+            prompt_of += first.tolist()
+            slot_of += [slot] * len(first)
+        fields = positions, row_of, prompt_of, slot_of, np.asarray(positions)[slot_of]
+        return Span(*(torch.as_tensor(np.asarray(field), device=device) for field in fields))
+
+    scored_last = sorted(range(length), key=lambda position: position in scored)
+    return span(range(length), scored_last), span(scored, range(len(scored)))

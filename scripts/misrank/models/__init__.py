@@ -1,0 +1,1 @@
+"""A model's architecture and weights, and where they come from."""

@@ -1,0 +1,46 @@
+"""The shape of a model. Steps that only need its graph read this without torch."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+from misrank.formats import read_json, stamp
+from misrank.graph import Graph
+
+Activation = Literal["gelu", "gelu_tanh", "relu", "silu"]
+NormKind = Literal["layer", "rms", "none"]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    n_layers: int
+    n_heads: int
+    d_model: int
+    d_head: int
+    d_mlp: int  # 0 in an attention-only model
+    d_vocab: int
+    d_vocab_out: int
+    n_ctx: int
+    activation: Activation = "gelu"
+    gated_mlp: bool = False
+    norm: NormKind = "layer"
+    eps: float = 1e-5
+    causal: bool = True
+    parallel: bool = False
+    rotary_dim: int = 0  # 0 where positions are learned
+    rotary_base: float = 10_000.0
+    bos_token_id: int | None = None
+
+    @cached_property
+    def graph(self) -> Graph:
+        has_mlps = self.d_mlp > 0
+        return Graph(self.n_layers, self.n_heads, has_mlps, self.parallel and has_mlps)
+
+    def write(self, path: Path) -> None:
+        path.write_text(json.dumps(stamp("architecture") | asdict(self), indent=2) + "\n")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(**read_json(path, "architecture"))

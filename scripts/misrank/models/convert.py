@@ -1,0 +1,101 @@
+"""From the names and shapes of TransformerLens to ours. Needs its values, not the package."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from misrank.errors import MisrankError
+from misrank.models.architecture import Activation, Architecture, NormKind
+from misrank.models.model import Model
+
+T = TypeVar("T")
+
+_ACTIVATIONS: dict[object, Activation] = {
+    "gelu": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_fast": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+    "relu": "relu",
+    "silu": "silu",
+}
+_NORMS: dict[object, NormKind] = {"LN": "layer", "RMS": "rms", None: "none"}
+
+
+def convert(name: str, config: Mapping[str, Any], parameters: Mapping[str, Tensor]) -> Model:
+    architecture = _architecture(name, config)
+    try:
+        weights = _weights(architecture, parameters)
+    except KeyError as error:
+        raise _unsupported(name, f"no dense weight {error}") from error
+    return Model(architecture, {key: w.detach().contiguous() for key, w in weights.items()})
+
+
+def _unsupported(name: str, feature: str) -> MisrankError:
+    return MisrankError(
+        f"The model {name!r} has {feature}, which the engine can't reproduce. "
+        "Use a model of the GPT-2, Pythia or Llama family."
+    )
+
+
+def _architecture(name: str, config: Mapping[str, Any]) -> Architecture:
+    def choose(feature: str, value: object, choices: Mapping[object, T]) -> T:
+        if value not in choices:
+            raise _unsupported(name, f"the {feature} {value!r}")
+        return choices[value]
+
+    positions = config.get("positional_embedding_type", "standard")
+    rotary = choose("position encoding", positions, {"standard": False, "rotary": True})
+    rope = config.get("rope_parameters") or {}
+    choose("rotary scaling", rope.get("rope_type", "default"), {"default": None})
+    has_mlps = not config.get("attn_only")
+    return Architecture(
+        n_layers=config["n_layers"],
+        n_heads=config["n_heads"],
+        d_model=config["d_model"],
+        d_head=config["d_head"],
+        d_mlp=config["d_mlp"] if has_mlps else 0,
+        d_vocab=config["d_vocab"],
+        d_vocab_out=config["d_vocab_out"],
+        n_ctx=config["n_ctx"],
+        activation=choose("activation", config["act_fn"], _ACTIVATIONS) if has_mlps else "gelu",
+        gated_mlp=bool(config.get("gated_mlp")),
+        norm=choose("norm", config["normalization_type"], _NORMS),
+        eps=float(config["eps"]),
+        causal=config.get("attention_dir", "causal") == "causal",
+        parallel=bool(config.get("parallel_attn_mlp")),
+        rotary_dim=int(config["d_head"] * rope.get("partial_rotary_factor", 1)) if rotary else 0,
+        rotary_base=float(rope.get("rope_theta", 10_000)),
+        bos_token_id=config.get("bos_token_id"),
+    )
+
+
+def _weights(a: Architecture, theirs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    ours = {"embed": theirs["embed.W_E"], "unembed.bias": theirs["unembed.b_U"]}
+    if not torch.equal(theirs["unembed.W_U"].T, ours["embed"]):
+        ours["unembed.weight"] = theirs["unembed.W_U"].T
+    if not a.rotary_dim:
+        ours["positions"] = theirs["pos_embed.W_pos"]
+
+    def add_norm(name: str, their_name: str) -> None:
+        if a.norm != "none":
+            ours[f"{name}.weight"] = theirs[f"{their_name}.w"]
+            if f"{their_name}.b" in theirs:
+                ours[f"{name}.bias"] = theirs[f"{their_name}.b"]
+
+    add_norm("final_norm", "ln_final")
+    for layer in range(a.n_layers):
+        block = f"blocks.{layer}"
+        add_norm(f"{layer}.attention_norm", f"{block}.ln1")
+        ours[f"{layer}.qkv.weight"] = torch.stack([theirs[f"{block}.attn.W_{x}"].mT for x in "QKV"])
+        ours[f"{layer}.qkv.bias"] = torch.stack([theirs[f"{block}.attn.b_{x}"] for x in "QKV"])
+        ours[f"{layer}.o.weight"] = theirs[f"{block}.attn.W_O"]
+        ours[f"{layer}.o.bias"] = theirs[f"{block}.attn.b_O"]
+        if a.d_mlp:
+            add_norm(f"{layer}.mlp_norm", f"{block}.ln2")
+            for part in ("in", "gate", "out") if a.gated_mlp else ("in", "out"):
+                ours[f"{layer}.mlp_{part}.weight"] = theirs[f"{block}.mlp.W_{part}"]
+                if f"{block}.mlp.b_{part}" in theirs:
+                    ours[f"{layer}.mlp_{part}.bias"] = theirs[f"{block}.mlp.b_{part}"]
+    return ours

@@ -1,0 +1,84 @@
+"""A model as the engine sees it: an architecture and a flat dict of tensors.
+
+Matrices are [in, out]. Apart from `embed`, `unembed.bias` and each layer's `qkv` and `o`, an entry
+is present only if the architecture has it:
+
+    embed [vocab, d]              positions [n_ctx, d]
+    {l}.attention_norm.weight, .bias [d]
+    {l}.qkv.weight [3, head, d_head, d] (out, in: one head's block is contiguous)
+    {l}.qkv.bias [3, head, d_head]
+    {l}.o.weight [head, d_head, d]      {l}.o.bias [d]
+    {l}.mlp_norm.weight, .bias [d]
+    {l}.mlp_in.weight [d, d_mlp], .bias; likewise mlp_gate and mlp_out
+    final_norm.weight, .bias [d]
+    unembed.weight [vocab_out, d] (out, in; absent if tied to embed)      unembed.bias [vocab_out]
+"""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from misrank.formats import UnreadableFileError, check_stamp, stamp
+from misrank.graph import Graph
+from misrank.models.architecture import Architecture
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    architecture: Architecture
+    weights: dict[str, Tensor] = field(repr=False)
+
+    @property
+    def graph(self) -> Graph:
+        return self.architecture.graph
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.weights["embed"].dtype
+
+    @property
+    def device(self) -> torch.device:
+        return self.weights["embed"].device
+
+    def to(self, dtype: torch.dtype, device: torch.device | str) -> Self:
+        weights = {name: weight.to(device, dtype) for name, weight in self.weights.items()}
+        return replace(self, weights=weights)
+
+    def with_folded_value_biases(self) -> Self:
+        """Move each head's constant output into b_O, where no intervention replaces it."""
+        weights = dict(self.weights)
+        for layer in range(self.architecture.n_layers):
+            qkv_bias = weights[f"{layer}.qkv.bias"].clone()
+            constant = qkv_bias[2].clone()  # [head, d_head]
+            if (norm_bias := weights.get(f"{layer}.attention_norm.bias")) is not None:
+                constant += weights[f"{layer}.qkv.weight"][2] @ norm_bias
+            qkv_bias[2] -= constant
+            moved = torch.einsum("hk,hkd->d", constant, weights[f"{layer}.o.weight"])
+            weights[f"{layer}.qkv.bias"] = qkv_bias
+            weights[f"{layer}.o.bias"] = weights[f"{layer}.o.bias"] + moved
+        return replace(self, weights=weights)
+
+    def write(self, architecture: Path, weights: Path) -> None:
+        self.architecture.write(architecture)
+        # One metadata entry, since safetensors writes several in an order that varies.
+        save_file(self.weights, weights, {"format": "{format} {format_version}".format(**_STAMP)})
+
+    @classmethod
+    def read(cls, architecture: Path, weights: Path) -> Self:
+        """Memory-map an exported model."""
+        try:
+            with safe_open(weights, framework="pt") as file:
+                found = (file.metadata() or {}).get("format", "").split()
+                check_stamp(weights, "weights", dict(zip(_STAMP, found, strict=False)))
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        except SafetensorError as error:
+            raise UnreadableFileError(weights, "is cut short or damaged") from error
+        return cls(Architecture.read(architecture), tensors)
+
+
+_STAMP = stamp("weights")

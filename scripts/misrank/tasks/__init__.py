@@ -1,0 +1,1 @@
+"""Tasks: what their prompts look like, and how they are dealt into splits."""

@@ -1,0 +1,41 @@
+"""The interface that every task implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from numpy.random import Generator
+
+T = TypeVar("T")
+Tokens = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    tokens: Tokens
+    options: Sequence[Sequence[int]]  # [scored position][option]: the ids in P and N
+    positive: Sequence[Sequence[bool]]  # [scored position][option]: whether it is in P
+
+
+class Task(ABC):
+    positions: Sequence[int] = (-1,)  # the scored ones
+    strata: Sequence[int] = (0,)
+    # Whether any answer in P counts as agreement, and not only the intact model's own answer.
+    semantic_agreement = False
+
+    @abstractmethod
+    def capacity(self, stratum: int) -> int:
+        """How many distinct prompts `sample` can give."""
+
+    @abstractmethod
+    def sample(self, rng: Generator, stratum: int) -> Prompt: ...
+
+    @abstractmethod
+    def counterfactual(self, rng: Generator, tokens: Tokens) -> Tokens:
+        """A donor of the same length, without what the answer depends on."""
+
+
+def pick(rng: Generator, items: Sequence[T], count: int) -> list[T]:
+    """Distinct items, uniformly and in random order."""
+    return [items[index] for index in rng.choice(len(items), count, replace=False)]

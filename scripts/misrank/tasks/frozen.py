@@ -1,0 +1,32 @@
+"""Prompts once they are frozen: arrays that every circuit, method and intervention shares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+SCORED_SPLITS = ("validation", "test")
+
+
+@dataclass(frozen=True)
+class Split:
+    sequences: NDArray[np.int64]  # [sequence, position]: the prompts, then any other donors
+    donors: NDArray[np.int64]  # [draw, prompt]: indices into `sequences`
+    stratum: NDArray[np.int64]  # [prompt]
+    options: NDArray[np.int64]  # [prompt, scored position, option]: the ids in P and N
+    positive: NDArray[np.bool_]  # [prompt, scored position, option]: whether it is in P
+
+    def __len__(self) -> int:
+        return len(self.stratum)
+
+    @property
+    def tokens(self) -> NDArray[np.int64]:
+        """[prompt, position]"""
+        return self.sequences[: len(self)]
+
+
+@dataclass(frozen=True)
+class FrozenPrompts:
+    splits: dict[str, Split]
+    positions: list[int]  # the scored ones
+    semantic_agreement: bool

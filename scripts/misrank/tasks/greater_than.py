@@ -1,0 +1,41 @@
+"""Greater-Than (Hanna et al., 2023)."""
+
+from numpy.random import Generator
+
+from misrank.tasks.base import Prompt, Task, Tokens, pick
+from misrank.tasks.vocabulary import Vocabulary
+
+
+class GreaterThan(Task):
+    """Any two-digit ending above the start year's is right."""
+
+    strata = range(11, 18)  # the centuries
+    semantic_agreement = True
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._events = vocabulary.one_token_words("events")
+        self._endings = [vocabulary.token(f"{year:02}") for year in range(100)]
+        self._centuries = {century: vocabulary.token(f" {century}") for century in self.strata}
+        self._years = {
+            century: [
+                year
+                for year in range(2, 99)
+                if vocabulary.encode(f" {century}{year:02}") == (token, self._endings[year])
+            ]
+            for century, token in self._centuries.items()
+        }
+        self._template = vocabulary.template(
+            "The {event} lasted from the year {century}{year} to {century}"
+        )
+
+    def capacity(self, stratum: int) -> int:
+        return len(self._events) * len(self._years[stratum])
+
+    def sample(self, rng: Generator, stratum: int) -> Prompt:
+        (event,), (year,) = pick(rng, self._events, 1), pick(rng, self._years[stratum], 1)
+        century = self._centuries[stratum]
+        tokens = self._template.fill(event=event, century=century, year=self._endings[year])
+        return Prompt(tokens, [self._endings], [[ending > year for ending in range(100)]])
+
+    def counterfactual(self, rng: Generator, tokens: Tokens) -> Tokens:
+        return self._template.fill(tokens, year=self._endings[1])

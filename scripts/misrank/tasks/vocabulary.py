@@ -1,0 +1,68 @@
+"""A model's tokenizer and a task's word lists."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from tokenizers import Tokenizer
+
+from misrank.errors import MisrankError
+from misrank.tasks.base import Tokens
+
+
+@dataclass(frozen=True)
+class Template:
+    cells: tuple[int | str, ...]  # a token id, or the name of a one-token slot
+
+    def fill(self, start: Tokens | None = None, /, **ids: int) -> Tokens:
+        """Put ids in the slots. Those not named keep what they hold in the prompt `start`."""
+
+        def cell(index: int, content: int | str) -> int:
+            if isinstance(content, int):
+                return content
+            return start[index] if start and content not in ids else ids[content]
+
+        return tuple(cell(index, content) for index, content in enumerate(self.cells))
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    tokenizer: Tokenizer
+    bos: int
+    word_lists: Mapping[str, Sequence[str]]
+
+    def encode(self, text: str) -> Tokens:
+        """Without special tokens: a template adds its one BOS itself."""
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def token(self, text: str) -> int:
+        ids = self.encode(text)
+        if len(ids) != 1:
+            raise MisrankError(
+                f"The task needs {text!r} to be one token, but this model's tokenizer makes it "
+                f"{len(ids)}. Use the task's own model."
+            )
+        return ids[0]
+
+    def template(self, text: str) -> Template:
+        """BOS and a text with `{name}` slots. A space before a slot belongs to the slot's token."""
+        cells: list[int | str] = [self.bos]
+        for index, piece in enumerate(re.split(r" ?\{(\w+)\}", text)):
+            cells += [piece] if index % 2 else self.encode(piece)
+        return Template(tuple(cells))
+
+    def words(
+        self, name: str, usable: Callable[[str, Tokens], bool], at_least: int
+    ) -> list[Tokens]:
+        """The usable words of a list, tokenised after a space. The list's order does not matter."""
+        encoded = {word: self.encode(f" {word}") for word in self.word_lists[name]}
+        words = sorted({ids for word, ids in encoded.items() if usable(word, ids)})
+        if len(words) < at_least:
+            raise MisrankError(
+                f"Only {len(words)} words of the list {name!r} tokenise as the task needs, and it "
+                f"takes at least {at_least}. Add words to resources/words/{name}.txt."
+            )
+        return words
+
+    def one_token_words(self, name: str, at_least: int = 1) -> list[int]:
+        return [ids[0] for ids in self.words(name, lambda _, ids: len(ids) == 1, at_least)]

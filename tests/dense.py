@@ -1,0 +1,90 @@
+"""A slow, obvious executor: every receiver sums every earlier source. It shares no engine code."""
+
+import math
+
+import torch
+
+
+def norm(model, name, x):
+    a, w = model.architecture, model.weights
+    if a.norm == "none":
+        return x
+    if a.norm == "layer":
+        x = x - x.mean(-1, keepdim=True)
+    x = x / (x.pow(2).mean(-1, keepdim=True) + a.eps).sqrt()
+    return x * w[f"{name}.weight"] + w.get(f"{name}.bias", 0)
+
+
+def activation(kind, x):
+    if kind == "gelu":
+        return x / 2 * (1 + torch.erf(x / math.sqrt(2)))
+    if kind == "gelu_tanh":
+        return x / 2 * (1 + torch.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    return x.clamp(min=0) if kind == "relu" else x / (1 + torch.exp(-x))
+
+
+def rotate(a, x):
+    x, half = x.clone(), a.rotary_dim // 2
+    for position in range(x.shape[1]):
+        for i in range(half):
+            angle = position * a.rotary_base ** (-i / half)
+            first, second = x[:, position, i].clone(), x[:, position, i + half].clone()
+            x[:, position, i] = first * math.cos(angle) - second * math.sin(angle)
+            x[:, position, i + half] = second * math.cos(angle) + first * math.sin(angle)
+    return x
+
+
+def forward(model, tokens, edges=None, replacement=None, restored=(), intact=None):
+    """Logits at every position, and each source's output by name. No `edges` means all."""
+    a, w = model.architecture, model.weights
+    length = tokens.shape[1]
+    outputs = {"input": w["embed"][tokens] + (0 if a.rotary_dim else w["positions"][:length])}
+    biases = 0
+
+    def read(receiver, sources, bias):
+        other = intact if receiver in restored else replacement
+        return bias + sum(
+            outputs[s] if edges is None or f"{s}->{receiver}" in edges else other[s] for s in sources
+        )
+
+    def linear(name, x):
+        return x @ w[f"{name}.weight"] + w.get(f"{name}.bias", 0)
+
+    for layer in range(a.n_layers):
+        earlier, earlier_biases = list(outputs), biases
+        for head in range(a.n_heads):
+            name = f"a{layer}.h{head}"
+            q, k, v = (
+                norm(model, f"{layer}.attention_norm", read(f"{name}<{x}>", earlier, biases))
+                @ w[f"{layer}.qkv.weight"][j, head].T
+                + w[f"{layer}.qkv.bias"][j, head]
+                for j, x in enumerate("qkv")
+            )
+            scores = rotate(a, q) @ rotate(a, k).mT / math.sqrt(a.d_head)
+            if a.causal:
+                scores = scores + scores.new_full((length, length), -math.inf).triu(1)
+            outputs[name] = scores.softmax(-1) @ v @ w[f"{layer}.o.weight"][head]
+        biases = biases + w[f"{layer}.o.bias"]
+        if a.d_mlp:
+            seen = (earlier, earlier_biases) if a.parallel else (list(outputs), biases)
+            x = norm(model, f"{layer}.mlp_norm", read(f"m{layer}", *seen))
+            hidden = linear(f"{layer}.mlp_in", x)
+            if a.gated_mlp:
+                hidden = hidden * activation(a.activation, linear(f"{layer}.mlp_gate", x))
+            else:
+                hidden = activation(a.activation, hidden)
+            outputs[f"m{layer}"] = linear(f"{layer}.mlp_out", hidden)
+    x = norm(model, "final_norm", read("logits", list(outputs), biases))
+    return x @ w.get("unembed.weight", w["embed"]).T + w["unembed.bias"], outputs
+
+
+def run(model, tokens, edges, intervention, other=None, restored=()):
+    """A circuit's logits at every position. `other` holds the donors or the bank."""
+    intact = forward(model, tokens)[1]
+    if intervention == "zero":
+        replacement = {name: torch.zeros_like(out) for name, out in intact.items()}
+    else:
+        replacement = forward(model, other)[1]
+    if intervention == "mean":
+        replacement = {name: out.mean(0).expand_as(intact[name]) for name, out in replacement.items()}
+    return forward(model, tokens, set(edges), replacement, set(restored), intact)[0]
