@@ -63,6 +63,10 @@ def processor() -> str:
     return f"{info['model name']} (family {info['cpu family']}, model {info['model']}, {vectors})"
 
 
+def shown(run: dict) -> str:
+    return f"{run['seconds']:.2f} s ({run['batch_size']})"
+
+
 def main(peer_python: str) -> None:
     tasks = {name: workload(name) for name in ("ioi", "greater_than")}
     peer = measure(peer_python, "time_peer.py", tasks)
@@ -84,8 +88,8 @@ def main(peer_python: str) -> None:
                         "task": name,
                         "circuit": circuit,
                         "product": product,
-                        "auto-circuit (batch)": f"{theirs['seconds']:.2f} s ({theirs['batch_size']})",
-                        "misrank (batch)": f"{mine['seconds']:.3f} s ({mine['batch_size']})",
+                        "auto-circuit (batch)": shown(theirs),
+                        "misrank (batch)": shown(mine),
                         "ratio": f"{theirs['seconds'] / mine['seconds']:.1f}",
                         "of matrix rate": f"{mine['flops'] / mine['seconds'] / rate:.0%}",
                         "largest gap": f"{gap:.0e}",

@@ -4,10 +4,10 @@ from functools import partial
 from unittest.mock import patch
 
 import torch
-from timing import seconds, serve
 
 import misrank
 from misrank.engine.linear import Linear
+from timing import seconds, serve
 
 BATCH_SIZES = (25, 50, 100)
 

@@ -6,8 +6,9 @@ import torch
 from auto_circuit.types import AblationType
 from auto_circuit.utils.ablation_activations import src_ablations
 from auto_circuit.utils.graph_utils import patch_mode, patchable_model, set_all_masks
-from timing import seconds, serve
 from transformer_lens import HookedTransformer
+
+from timing import seconds, serve
 
 BATCH_SIZES = (2, 4, 5, 10, 20, 50)
 

@@ -1,8 +1,45 @@
+from pathlib import Path
+
 import pytest
+import torch
+from huggingface_hub import hf_hub_download
 
 import misrank
+from workspace import TINY_STUDY, Workspace
 
 
 @pytest.fixture(scope="session")
 def gpt2():
     return misrank.load_model("gpt2")
+
+
+@pytest.fixture(scope="session")
+def gpt2_tokenizer():
+    return Path(hf_hub_download("gpt2", "tokenizer.json"))
+
+
+@pytest.fixture(scope="session")
+def tiny_gpt2(tmp_path_factory):
+    """A Hugging Face folder with GPT-2's graph and tokenizer, and narrow random weights."""
+    from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+
+    folder = tmp_path_factory.mktemp("tiny gpt2")
+    torch.manual_seed(0)
+    model = GPT2LMHeadModel(GPT2Config(n_embd=24, n_positions=32, initializer_range=0.2))
+    model.save_pretrained(folder)
+    AutoTokenizer.from_pretrained("gpt2").save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory, tiny_gpt2):
+    """A finished run of the real workflow. Tests that would change it take `copy` instead."""
+    settings = TINY_STUDY | {"models": {"folders": {"gpt2": str(tiny_gpt2)}}}
+    workspace = Workspace(tmp_path_factory.mktemp("study"), settings)
+    workspace.output = workspace.snakemake()
+    return workspace
+
+
+@pytest.fixture
+def copy(study, tmp_path):
+    return study.copy(tmp_path / "copy")

@@ -44,7 +44,8 @@ def forward(model, tokens, edges=None, replacement=None, restored=(), intact=Non
     def read(receiver, sources, bias):
         other = intact if receiver in restored else replacement
         return bias + sum(
-            outputs[s] if edges is None or f"{s}->{receiver}" in edges else other[s] for s in sources
+            outputs[s] if edges is None or f"{s}->{receiver}" in edges else other[s]
+            for s in sources
         )
 
     def linear(name, x):
@@ -86,5 +87,7 @@ def run(model, tokens, edges, intervention, other=None, restored=()):
     else:
         replacement = forward(model, other)[1]
     if intervention == "mean":
-        replacement = {name: out.mean(0).expand_as(intact[name]) for name, out in replacement.items()}
+        replacement = {
+            name: out.mean(0).expand_as(intact[name]) for name, out in replacement.items()
+        }
     return forward(model, tokens, set(edges), replacement, set(restored), intact)[0]

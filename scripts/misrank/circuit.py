@@ -12,11 +12,6 @@ from misrank.graph import INPUT, Graph, Mask, name_list
 Level = Literal["edge", "head"]
 
 
-def universe_size(graph: Graph, level: Level) -> int:
-    """The number of components from which a circuit is drawn."""
-    return len(graph.heads) if level == "head" else int(graph.is_edge.sum())
-
-
 class Circuit:
     """An immutable set of components. Build one with `from_edges`, `from_heads` or `from_nodes`."""
 

@@ -11,6 +11,10 @@ from misrank.circuit import Circuit
 Band = Literal["one"] | float  # a single swap, or a share of the reference
 
 
+def band_label(band: Band) -> str:
+    return "one" if band == "one" else f"{100 * band:.10g}%"
+
+
 def swap_count(band: Band, size: int) -> int:
     if band == "one":
         return 1

@@ -105,7 +105,9 @@ class Graph:
     def edge_index(self, name: str) -> tuple[int, int]:
         source, arrow, receiver = str(name).partition("->")
         if not arrow:
-            raise MisrankError(f"{name!r} is not an edge. Write SOURCE->RECEIVER, as in m0->logits.")
+            raise MisrankError(
+                f"{name!r} is not an edge. Write SOURCE->RECEIVER, as in m0->logits."
+            )
         index = self.source_index(source.strip()), self.receiver_index(receiver.strip())
         if not self.is_edge[index]:
             raise MisrankError(f"{name!r} is not an edge: its receiver must come after its source.")

@@ -1,6 +1,6 @@
 """The activations of an intact run, and the mean and zero that can stand in for them."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,8 +23,8 @@ class Activations(NamedTuple):
     z: Tensor  # [prompt, head, position, d_head], heads numbered through all layers
     mlp: Tensor  # [prompt, layer, position, d_model]
 
-    def to(self, model: Model) -> Self:
-        return self._make(tensor.to(model.device, model.dtype) for tensor in self)
+    def to(self, model: Model) -> "Activations":
+        return Activations(*(tensor.to(model.device, model.dtype) for tensor in self))
 
 
 def shapes(model: Model, length: int) -> list[tuple[int, int, int]]:
@@ -38,7 +38,7 @@ def shapes(model: Model, length: int) -> list[tuple[int, int, int]]:
 
 
 def batches(model: Model, n_prompts: int, length: int, batch_size: int | None) -> list[slice]:
-    """Split prompts into even batches of at most `batch_size`, by default chosen to bound memory."""
+    """Even batches of at most `batch_size` prompts, which by default is chosen to bound memory."""
     if batch_size is None:
         # A run holds at most a few d_model vectors for each source and token. On the CPU the
         # budget is fixed, so that results don't depend on what else the machine is doing.

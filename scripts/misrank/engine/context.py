@@ -114,7 +114,9 @@ class Context:
             for state in torch.cat(parts, dim=1):
                 yield network_of(self._model).logits(state[:, order])
 
-    def _plans(self, circuits: Iterable[Circuit], restored: Mask, all_scored: bool) -> Iterator[Plan]:
+    def _plans(
+        self, circuits: Iterable[Circuit], restored: Mask, all_scored: bool
+    ) -> Iterator[Plan]:
         graph = self._model.graph
         resample = self._signals[Base.REPLACEMENT].tokens is not None
         plan = None
@@ -162,7 +164,9 @@ def _ids(model: Model, name: str, values: object) -> Tensor:
         raise MisrankError(f"{expected}, which are integers, not {ids.dtype}.")
     ids = ids.to("cpu", torch.int64, copy=True)
     if ids.shape[1] > a.n_ctx:
-        raise MisrankError(f"{name} has {ids.shape[1]} positions; the model takes at most {a.n_ctx}.")
+        raise MisrankError(
+            f"{name} has {ids.shape[1]} positions; the model takes at most {a.n_ctx}."
+        )
     if len(outside := ids[(ids < 0) | (ids >= a.d_vocab)]):
         raise MisrankError(
             f"{name} holds the id {int(outside[0])}, but the model's ids run from 0 to "

@@ -47,7 +47,9 @@ class Executor:
         span = self._narrow if step.narrow else self._wide
         match step:
             case steps.Embed():
-                return network.embed(self._tokens[span.prompt_of, span.position_of], span.position_of)
+                return network.embed(
+                    self._tokens[span.prompt_of, span.position_of], span.position_of
+                )
             case steps.Cached():
                 return self._cached(step.source, step.base, span)
             case steps.Delta():

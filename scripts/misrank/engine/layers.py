@@ -24,7 +24,9 @@ def _gelu_tanh(x: Tensor) -> Tensor:
     scale = math.sqrt(8 / math.pi)
     constant = x.new_tensor(scale)
     for block in x.view(-1).split(2**17):
-        block *= torch.addcmul(constant, block, block, value=0.044715 * scale).mul_(block).sigmoid_()
+        block *= (
+            torch.addcmul(constant, block, block, value=0.044715 * scale).mul_(block).sigmoid_()
+        )
     return x
 
 
@@ -102,7 +104,9 @@ class Network:
         self.mlps = [Mlp(architecture, weights, layer) for layer in layers if architecture.d_mlp]
         self._embed, self._positions = weights["embed"], weights.get("positions")
         self._final_norm = Norm(architecture, weights, "final_norm")
-        self._unembed = Linear(weights.get("unembed.weight", self._embed).T, weights["unembed.bias"])
+        self._unembed = Linear(
+            weights.get("unembed.weight", self._embed).T, weights["unembed.bias"]
+        )
 
     def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         """The source `input`."""

@@ -20,7 +20,9 @@ def uses_onednn() -> bool:
     torch's BLAS leaves AVX-512 unused on AMD processors, and oneDNN does not; elsewhere it gains
     nothing. The choice is a rule and not a timing, so that a machine always gives the same bits.
     """
-    if not (torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
+    if not (
+        torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    ):
         return False
     if (choice := os.environ.get("MISRANK_ONEDNN")) in ("0", "1"):
         return choice == "1"
@@ -39,7 +41,9 @@ class Linear:
         """[row, in] -> [row, out], always a new tensor."""
         if not (x.requires_grad or self.weight.requires_grad):
             if self._onednn:
-                return torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
+                return torch.ops.mkldnn._linear_pointwise(
+                    x, self._packed, self.bias, "none", [], ""
+                )
             if x.is_cpu and self.weight.shape[1] >= _WIDE:
                 return self._by_columns(x)
         return x @ self.weight if self.bias is None else torch.addmm(self.bias, x, self.weight)

@@ -1,13 +1,14 @@
 """The shape of a model. Steps that only need its graph read this without torch."""
 
-import json
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
-from misrank.formats import read_json, stamp
+from misrank.formats import Format
 from misrank.graph import Graph
+
+FORMAT = Format("architecture", 1)
 
 Activation = Literal["gelu", "gelu_tanh", "relu", "silu"]
 NormKind = Literal["layer", "rms", "none"]
@@ -39,8 +40,8 @@ class Architecture:
         return Graph(self.n_layers, self.n_heads, has_mlps, self.parallel and has_mlps)
 
     def write(self, path: Path) -> None:
-        path.write_text(json.dumps(stamp("architecture") | asdict(self), indent=2) + "\n")
+        FORMAT.write_json(path, asdict(self))
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return cls(**read_json(path, "architecture"))
+        return cls(**FORMAT.read_json(path))

@@ -14,6 +14,7 @@ is present only if the architecture has it:
     unembed.weight [vocab_out, d] (out, in; absent if tied to embed)      unembed.bias [vocab_out]
 """
 
+import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -23,9 +24,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from misrank.formats import UnreadableFileError, check_stamp, stamp
+from misrank.formats import Format, UnreadableFileError
 from misrank.graph import Graph
 from misrank.models.architecture import Architecture
+
+FORMAT = Format("weights", 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,19 +69,15 @@ class Model:
     def write(self, architecture: Path, weights: Path) -> None:
         self.architecture.write(architecture)
         # One metadata entry, since safetensors writes several in an order that varies.
-        save_file(self.weights, weights, {"format": "{format} {format_version}".format(**_STAMP)})
+        save_file(self.weights, weights, {"misrank": json.dumps(FORMAT.stamp)})
 
     @classmethod
     def read(cls, architecture: Path, weights: Path) -> Self:
         """Memory-map an exported model."""
         try:
             with safe_open(weights, framework="pt") as file:
-                found = (file.metadata() or {}).get("format", "").split()
-                check_stamp(weights, "weights", dict(zip(_STAMP, found, strict=False)))
+                FORMAT.check(weights, json.loads((file.metadata() or {}).get("misrank", "{}")))
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except SafetensorError as error:
-            raise UnreadableFileError(weights, "is cut short or damaged") from error
+            raise UnreadableFileError(weights) from error
         return cls(Architecture.read(architecture), tensors)
-
-
-_STAMP = stamp("weights")

@@ -6,22 +6,26 @@ from string import ascii_uppercase
 
 from numpy.random import Generator
 
-from misrank.tasks.base import Prompt, Task, Tokens, pick
-from misrank.tasks.vocabulary import Vocabulary
+from misrank.tasks.base import Prompt, Tokens, pick
+from misrank.tasks.vocabulary import LanguageTask, Vocabulary
 
 
-class Acronym(Task):
+class Acronym(LanguageTask):
     """`The Ketchup Lark Wreck (KL`: each letter is predicted with the earlier ones given."""
 
     positions = (-3, -2, -1)
 
     def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__(vocabulary)
         # A capital is one token at the start of a word and another in the acronym.
         self._letter_of = {vocabulary.token(f" {c}"): vocabulary.token(c) for c in ascii_uppercase}
         self._words = vocabulary.words(
             "acronym_words", lambda _, ids: len(ids) == 2 and ids[0] in self._letter_of, at_least=6
         )
-        self._start, self._bracket = (vocabulary.bos, vocabulary.token("The")), vocabulary.token(" (")
+        self._start, self._bracket = (
+            (vocabulary.bos, vocabulary.token("The")),
+            vocabulary.token(" ("),
+        )
 
     def capacity(self, stratum: int) -> int:
         return math.perm(len(self._words), 3)

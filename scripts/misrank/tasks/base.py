@@ -35,6 +35,10 @@ class Task(ABC):
     def counterfactual(self, rng: Generator, tokens: Tokens) -> Tokens:
         """A donor of the same length, without what the answer depends on."""
 
+    @abstractmethod
+    def decode(self, tokens: Sequence[int]) -> str:
+        """A prompt as people read it."""
+
 
 def pick(rng: Generator, items: Sequence[T], count: int) -> list[T]:
     """Distinct items, uniformly and in random order."""

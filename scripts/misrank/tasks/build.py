@@ -15,5 +15,7 @@ def build_task(
     builder: str, tokenizer: Path, bos: int | None, word_lists: Mapping[str, Sequence[str]]
 ) -> Task:
     if bos is None:
-        raise MisrankError("Prompts start with BOS, and this model has none. Use the task's own model.")
+        raise MisrankError(
+            "Prompts start with BOS, and this model has none. Use the task's own model."
+        )
     return resolve_name(builder)(Vocabulary(Tokenizer.from_file(str(tokenizer)), bos, word_lists))

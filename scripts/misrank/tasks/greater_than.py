@@ -2,17 +2,18 @@
 
 from numpy.random import Generator
 
-from misrank.tasks.base import Prompt, Task, Tokens, pick
-from misrank.tasks.vocabulary import Vocabulary
+from misrank.tasks.base import Prompt, Tokens, pick
+from misrank.tasks.vocabulary import LanguageTask, Vocabulary
 
 
-class GreaterThan(Task):
+class GreaterThan(LanguageTask):
     """Any two-digit ending above the start year's is right."""
 
     strata = range(11, 18)  # the centuries
     semantic_agreement = True
 
     def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__(vocabulary)
         self._events = vocabulary.one_token_words("events")
         self._endings = [vocabulary.token(f"{year:02}") for year in range(100)]
         self._centuries = {century: vocabulary.token(f" {century}") for century in self.strata}

@@ -2,14 +2,15 @@
 
 from numpy.random import Generator
 
-from misrank.tasks.base import Prompt, Task, Tokens, pick
-from misrank.tasks.vocabulary import Vocabulary
+from misrank.tasks.base import Prompt, Tokens, pick
+from misrank.tasks.vocabulary import LanguageTask, Vocabulary
 
 
-class Ioi(Task):
+class Ioi(LanguageTask):
     """The subject is the second name, so the answer is the first."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__(vocabulary)
         self._names = vocabulary.one_token_words("names", at_least=5)
         self._places = vocabulary.one_token_words("places")
         self._objects = vocabulary.one_token_words("objects")

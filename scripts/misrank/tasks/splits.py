@@ -30,7 +30,9 @@ class Dealer:
         self._check_capacity(Counter(stratum for split in strata.values() for stratum in split))
         taken: set[Tokens] = set()
         splits = {
-            name: self._split(stream(self.seed, self.name, name), strata[name], taken, name != "bank")
+            name: self._split(
+                stream(self.seed, self.name, name), strata[name], taken, name != "bank"
+            )
             for name in sizes
         }
         return FrozenPrompts(splits, list(self.task.positions), self.task.semantic_agreement)

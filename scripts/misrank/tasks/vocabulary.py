@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tokenizers import Tokenizer
 
 from misrank.errors import MisrankError
-from misrank.tasks.base import Tokens
+from misrank.tasks.base import Task, Tokens
 
 
 @dataclass(frozen=True)
@@ -66,3 +66,11 @@ class Vocabulary:
 
     def one_token_words(self, name: str, at_least: int = 1) -> list[int]:
         return [ids[0] for ids in self.words(name, lambda _, ids: len(ids) == 1, at_least)]
+
+
+class LanguageTask(Task):
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._tokenizer = vocabulary.tokenizer
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self._tokenizer.decode(list(tokens), skip_special_tokens=False)

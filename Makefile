@@ -1,0 +1,42 @@
+PYTHON ?= python3
+CORES ?= all
+BIN := .venv/bin
+PEER := .venv-peer/bin
+READY := .venv/installed
+
+.PHONY: run test lint format bench
+
+# The default study. Pass more to Snakemake as ARGS="--configfile resources/paper.yaml".
+run: $(READY)
+	@$(BIN)/snakemake --cores $(CORES) $(ARGS) --quiet rules host
+
+test: $(READY)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakemake --lint
+	$(BIN)/snakefmt --check Snakefile rules
+
+format: $(READY)
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format .
+	$(BIN)/snakefmt Snakefile rules
+
+bench: $(READY) .venv-peer/installed
+	$(BIN)/python benchmarks/compare.py $(PEER)/python
+
+$(READY): envs/requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("misrank needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement envs/requirements.txt
+	$(BIN)/pip install --quiet --no-deps --editable .
+	@touch $@
+
+.venv-peer/installed: benchmarks/peer-requirements.txt
+	$(PYTHON) -m venv .venv-peer
+	$(PEER)/pip install --quiet --requirement benchmarks/peer-requirements.txt
+	$(PEER)/pip install --quiet --no-deps auto-circuit==1.0.1
+	@touch $@

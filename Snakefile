@@ -1,0 +1,41 @@
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+
+configfile: Path(workflow.basedir) / "config.yaml"
+
+
+report: "resources/captions/study.rst"
+
+
+include: "rules/common.smk"
+include: "rules/models.smk"
+include: "rules/prompts.smk"
+include: "rules/activations.smk"
+include: "rules/circuits.smk"
+include: "rules/scoring.smk"
+include: "rules/analysis.smk"
+include: "rules/report.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        rules.write_tables.output,
+        expand(rules.plot_bands.output, metric=study.metrics),
+        expand(rules.plot_scatter.output, task=study.tasks),
+        rules.summarise.output,
+
+
+rule tables:
+    input:
+        rules.write_tables.output,
+
+
+onstart:
+    begin()
+
+
+onsuccess:
+    show_findings()

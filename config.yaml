@@ -1,0 +1,46 @@
+# A quick but real study: 30 prompts a split and 3 seeds, where the paper has 100 and 10. Its rates
+# are therefore noisy. For the paper's sizes, add `--configfile resources/paper.yaml`.
+# docs/settings.md gives every key's limits, and what reruns when it changes.
+
+results: results  # the folder for everything that the workflow writes
+tasks: [ioi, greater_than, acronym]
+
+models:
+  folders: {}  # local copies, as {gpt2: /data/gpt2}; other models come from the hub
+  fold_value_biases: false  # true moves each head's constant output into b_O
+
+prompts:
+  validation: 30  # on which faithfulness F is measured
+  test: 30  # on which quality Q is measured
+  bank: 30  # over which `mean` averages
+  seed: 0  # for the prompts and their donors
+  donors: same_split  # or counterfactual
+  donor_draws: 3  # donors a prompt under `resample`
+
+edits:
+  seeds: [810, 811, 812]  # each gives a candidate in every band
+  bands: [one, 0.05, 0.1, 0.2, 0.5, 0.75]  # one swap, or a share of the reference's size
+
+scoring:
+  full_logits: false  # true also stores whole vocabularies: 12 GB or more a task at the paper's sizes
+
+analysis:
+  metrics: [kl, ld, pd, agreement]  # the summary shows the first
+  large_deficit_pp: 5  # deficits from this size up are counted as large
+
+bootstrap:
+  seed: 0  # for resampling the prompts
+  confidence: 0.95  # of every interval
+
+suites:
+  human:  # the tasks on pretrained models
+    atol: 1.0e-6  # two values tie within atol + rtol * the larger magnitude
+    rtol: 1.0e-6
+    bootstrap_draws: 1000
+    dtype: float32  # or float64
+    seeds_per_shard: 1  # seeds that one scoring job takes
+
+compute:  # a change here reruns nothing
+  device: auto  # or cpu, cuda
+  threads: 1  # for each model job; --cores says how many jobs run at once
+  batch_size: auto  # or the most prompts to run at once

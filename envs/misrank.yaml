@@ -1,0 +1,19 @@
+# For `snakemake --sdm conda`. Snakemake copies this file away, so it can't point to
+# requirements.txt; a test keeps the pins equal.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - h5py==3.16.0
+      - huggingface_hub==2.8.0
+      - matplotlib==3.11.2
+      - numpy==2.4.6
+      - pandas==3.1.2
+      - safetensors==0.8.0
+      - tokenizers==0.23.3
+      - torch==2.13.0
+      - transformer-lens==4.5.0
+      - transformers==5.23.0

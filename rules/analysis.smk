@@ -1,0 +1,92 @@
+rule compute_scores:
+    """Compute every metric for every circuit and prompt."""
+    input:
+        prompts=TASK / "prompts.h5",
+        shards=lambda w: study.shard_files(w.task),
+    output:
+        scores=TASK / "scores.h5",
+    log:
+        LOGS / "compute_scores/{task}.log",
+    conda:
+        ENV
+    params:
+        launch=launch,
+        step=step("compute_scores", lambda w: {"metrics": study.metrics}),
+    shell:
+        RUN_STEP
+
+
+rule find_pairs:
+    """Pair equal-size circuits, and order each pair by Q and by F."""
+    input:
+        scores=TASK / "scores.h5",
+        circuits=lambda w: study.circuit_files(w.task),
+    output:
+        pairs=TASK / "pairs.h5",
+    log:
+        LOGS / "find_pairs/{task}.log",
+    conda:
+        ENV
+    params:
+        launch=launch,
+        step=step("find_pairs", lambda w: study.tolerance(w.task)),
+    shell:
+        RUN_STEP
+
+
+rule bootstrap_pairs:
+    """Resample the prompts, to see which misrankings are more than noise."""
+    input:
+        scores=TASK / "scores.h5",
+        pairs=TASK / "pairs.h5",
+    output:
+        bootstrap=TASK / "bootstrap.h5",
+    log:
+        LOGS / "bootstrap_pairs/{task}.log",
+    conda:
+        ENV
+    params:
+        launch=launch,
+        step=step(
+            "bootstrap_pairs",
+            lambda w: {
+                "draws": study.suite(w.task).bootstrap_draws,
+                **cfg.bootstrap.model_dump(),
+                **study.tolerance(w.task),
+            },
+        ),
+    shell:
+        RUN_STEP
+
+
+rule write_tables:
+    """Gather every task's results into the tables."""
+    input:
+        **study.analysis_files(),
+    output:
+        circuits=table("circuits"),
+        scores=table("scores"),
+        anchors=table("anchors"),
+        bands=table("bands"),
+        misranking=table("misranking"),
+        misranking_by_band=table("misranking_by_band"),
+        misranked_pairs=table("misranked_pairs"),
+        deficits=table("deficits"),
+        metric_errors=table("metric_errors"),
+        metric_overlap=table("metric_overlap"),
+    log:
+        LOGS / "write_tables.log",
+    conda:
+        ENV
+    params:
+        launch=launch,
+        step=step(
+            "write_tables",
+            lambda w: {
+                "tasks": study.task_labels(),
+                "bands": cfg.edits.bands,
+                "large_deficit_pp": cfg.analysis.large_deficit_pp,
+            },
+        ),
+    shell:
+        RUN_STEP

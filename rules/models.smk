@@ -1,0 +1,18 @@
+rule export_model:
+    """Export a model through TransformerLens, and verify it."""
+    input:
+        source=lambda w: study.source_files(w.model),
+    output:
+        architecture=RESULTS / "models/{model}/architecture.json",
+        weights=RESULTS / "models/{model}/weights.safetensors",
+        tokenizer=RESULTS / "models/{model}/tokenizer.json",
+    log:
+        LOGS / "export_model/{model}.log",
+    conda:
+        ENV
+    threads: cfg.compute.threads
+    params:
+        launch=launch,
+        step=step("export_model", lambda w: {"source": study.source(w.model)}),
+    shell:
+        RUN_STEP

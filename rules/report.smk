@@ -1,0 +1,75 @@
+rule plot_bands:
+    """Draw misranking by edit band."""
+    input:
+        misranking_by_band=TABLES / "misranking_by_band.csv",
+    output:
+        figure=report(
+            RESULTS / "figures/bands/{metric}.png",
+            "../resources/captions/plot_bands.rst",
+            category="Misranking by edit band",
+            labels={"metric": "{metric}"},
+        ),
+    log:
+        LOGS / "plot_bands/{metric}.log",
+    conda:
+        ENV
+    params:
+        launch=launch,
+        step=step("plot_bands", lambda w: {"titles": study.titles}),
+    shell:
+        RUN_STEP
+
+
+rule plot_scatter:
+    """Draw faithfulness against quality."""
+    input:
+        circuits=TABLES / "circuits.csv",
+        scores=TABLES / "scores.csv",
+        misranked_pairs=TABLES / "misranked_pairs.csv",
+    output:
+        figure=report(
+            RESULTS / "figures/scatter/{task}.png",
+            "../resources/captions/plot_scatter.rst",
+            category="Faithfulness against quality",
+            labels={"task": "{task}"},
+        ),
+    log:
+        LOGS / "plot_scatter/{task}.log",
+    conda:
+        ENV
+    params:
+        launch=launch,
+        step=step("plot_scatter", lambda w: {"title": study.titles[w.task]}),
+    shell:
+        RUN_STEP
+
+
+rule summarise:
+    """Write the short account that ends a run."""
+    input:
+        misranking=TABLES / "misranking.csv",
+        anchors=TABLES / "anchors.csv",
+    output:
+        summary=report(
+            RESULTS / "summary.txt",
+            "../resources/captions/summary.rst",
+            category="Findings",
+            labels={"file": "summary"},
+        ),
+    log:
+        LOGS / "summarise.log",
+    conda:
+        ENV
+    params:
+        launch=launch,
+        step=step(
+            "summarise",
+            lambda w: {
+                "metric": study.metrics[0],
+                "titles": study.titles,
+                "prompts": cfg.prompts.model_dump(include={"validation", "test"}),
+                "seeds": len(cfg.edits.seeds),
+            },
+        ),
+    shell:
+        RUN_STEP

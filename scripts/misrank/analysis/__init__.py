@@ -1,0 +1,1 @@
+"""Metrics, pairs, the bootstrap and the tables. NumPy and pandas only."""

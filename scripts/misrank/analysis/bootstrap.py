@@ -1,0 +1,71 @@
+"""The paired bootstrap over prompts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from misrank.analysis.pairs import Pairs, Tolerance
+from misrank.analysis.scores import Floats, Scores
+
+_CELLS = 2**16  # pairs times draws at a time, which bounds memory and stays in the cache
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    confidence: float
+    supported: NDArray[np.bool_]  # [intervention, metric, pair]
+    misranked: NDArray[np.int64]  # [intervention, metric, group, draw]: a count of pairs
+
+
+def interval(draws: Floats, confidence: float) -> Floats:
+    """The percentile interval over the last axis: [low or high, ...]."""
+    return np.quantile(draws, [(1 - confidence) / 2, (1 + confidence) / 2], axis=-1)
+
+
+def resampled_means(values: Floats, draws: int, rng: Generator) -> Floats:
+    """[..., prompt] -> [..., draw]. Within a draw, every row gets the same prompts."""
+    n_prompts = values.shape[-1]
+    means = np.empty((*values.shape[:-1], draws))
+    for start in range(0, draws, 500):
+        picks = rng.integers(n_prompts, size=(min(500, draws - start), n_prompts))
+        counts = np.stack([np.bincount(row, minlength=n_prompts) for row in picks], axis=1)
+        means[..., start : start + 500] = values @ counts.astype(np.float64) / n_prompts
+    return means
+
+
+def bootstrap(
+    scores: Scores,
+    pairs: Pairs,
+    tolerance: Tolerance,
+    draws: int,
+    confidence: float,
+    rng: Generator,
+) -> Bootstrap:
+    test_rng, validation_rng = rng.spawn(2)
+    q = resampled_means(scores.q_by_prompt, draws, test_rng)  # [circuit, draw]
+    f = resampled_means(scores.values["validation"], draws, validation_rng)
+
+    def stays_ordered(a: Floats, b: Floats, order: NDArray[np.int8]) -> NDArray[np.bool_]:
+        """Whether the interval of the difference lies on its observed side of a tie."""
+        low, _ = interval((a - b) * order[:, None], confidence)
+        return low > tolerance.margin(a.mean(-1), b.mean(-1))
+
+    misranked = pairs.misranked
+    supported = np.zeros_like(misranked)
+    counts = np.zeros((*f.shape[:2], len(pairs.groups), draws), dtype=np.int64)
+    step = max(1, _CELLS // draws)
+    for group in range(len(pairs.groups)):
+        members = np.flatnonzero(pairs.group == group)
+        for chunk in np.split(members, range(step, len(members), step)):
+            first, second = pairs.first[chunk], pairs.second[chunk]
+            q_order = tolerance.order(q[first], q[second])  # [pair, draw]
+            q_holds = stays_ordered(q[first], q[second], pairs.q_order[chunk])
+            for cell in np.ndindex(f.shape[:2]):
+                a, b = f[cell][first], f[cell][second]
+                counts[cell][group] += (q_order * tolerance.order(a, b) < 0).sum(0)
+                if (open_ := misranked[cell][chunk] & q_holds).any():
+                    order = pairs.f_order[cell][chunk[open_]]
+                    supported[cell][chunk[open_]] = stays_ordered(a[open_], b[open_], order)
+    return Bootstrap(confidence, supported, counts)

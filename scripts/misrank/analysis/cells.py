@@ -1,0 +1,147 @@
+"""Cells: the pairs of one or more tasks, under one intervention and one metric."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from misrank.analysis.bootstrap import Bootstrap, interval
+from misrank.analysis.pairs import PAIR_TYPES, Order, Pairs
+from misrank.analysis.scores import Floats, Scores
+from misrank.circuit import Circuit
+from misrank.edits import Band, swap_count
+from misrank.interventions import INTERVENTIONS
+from misrank.inventory import Entry, reference_of
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    suite: str
+    task: str
+    weights: str  # `published` or `stand-in`
+    methods: list[str]  # those that were run, even if their pools are empty
+    entries: list[Entry]
+    scores: Scores
+    pairs: Pairs
+    bootstrap: Bootstrap
+
+    @property
+    def labels(self) -> Row:
+        return {"suite": self.suite, "task": self.task, "weights": self.weights}
+
+    @property
+    def reference(self) -> Circuit:
+        return reference_of(self.entries)
+
+
+@dataclass(frozen=True)
+class Cell:
+    q_order: Order  # [pair]
+    f_order: Order
+    test_order: Order
+    gap_pp: Floats  # [pair]: the gap in Q, in percentage points
+    supported: NDArray[np.bool_]
+    draws: NDArray[np.int64]  # [draw]: how many pairs misrank in each bootstrap draw
+    confidence: float
+
+    @property
+    def misranked(self) -> NDArray[np.bool_]:
+        return self.q_order * self.f_order < 0
+
+    @property
+    def deficits(self) -> Floats:
+        return self.gap_pp[self.misranked]
+
+    @property
+    def error(self) -> float:
+        """Among the pairs whose Q differs, the share that F gets wrong, with a tie as half."""
+        differ = self.q_order != 0
+        return ratio(self.misranked.sum() + (self.f_order[differ] == 0).sum() / 2, differ.sum())
+
+    def counts(self) -> Row:
+        pairs, misranked = len(self.q_order), self.misranked
+        low, high = interval(self.draws / pairs, self.confidence) if pairs else (np.nan, np.nan)
+        return {
+            "misranked": misranked.sum(),
+            "pairs": pairs,
+            "rate": ratio(misranked.sum(), pairs),
+            "mean_deficit_pp": ratio(self.deficits.sum(), misranked.sum()),
+            "rate_low": low,
+            "rate_high": high,
+            "supported": self.supported.sum(),
+            "persistent": (misranked & (self.test_order == self.f_order)).sum(),
+            "correct": (self.q_order * self.f_order > 0).sum(),
+            "f_ties": (self.f_order == 0).sum(),
+            "q_ties": (self.q_order == 0).sum(),
+            "both_ties": ((self.f_order == 0) & (self.q_order == 0)).sum(),
+        }
+
+
+Cells = dict[tuple[str, str], Cell]  # by intervention and metric, over the same pairs
+
+
+def ratio(part: float, whole: float) -> float:
+    """Nothing to count has no rate, and not a rate of zero."""
+    return part / whole if whole else np.nan
+
+
+def scopes(results: Sequence[TaskResult]) -> Iterator[tuple[Row, list[TaskResult]]]:
+    """Each task alone, and each suite's tasks together. A suite's weights are all of one kind."""
+    suites = [result.suite for result in results]
+    ordered = sorted(results, key=lambda result: suites.index(result.suite))
+    for _, members in groupby(ordered, key=lambda result: result.suite):
+        suite = list(members)
+        for result in suite:
+            yield result.labels, [result]
+        yield suite[0].labels | {"task": "all"}, suite
+
+
+def pool_cells(results: Sequence[TaskResult]) -> Iterator[tuple[Row, Cells]]:
+    """The cells of every scope, method and pair type, with the labels of their rows."""
+    for labels, scope in scopes(results):
+        methods = dict.fromkeys(method for result in scope for method in result.methods)
+        for method, pair_type in product(methods, PAIR_TYPES):
+            row = labels | {"method": method, "pair_type": pair_type}
+            yield row, select(scope, [method], pair_type)
+
+
+def select(
+    scope: Sequence[TaskResult], methods: Sequence[str], pair_type: str, band: Band | None = None
+) -> Cells:
+    parts = []
+    for result in scope:
+        pairs, q = result.pairs, result.scores.q
+        swaps = None if band is None else swap_count(band, len(result.reference))
+        groups = [
+            index
+            for index, group in enumerate(pairs.groups)
+            if group.method in methods and group.pair_type == pair_type
+            if swaps in (None, group.swaps)
+        ]
+        chosen = np.isin(pairs.group, groups)
+        gap_pp = 100 * np.abs(q[pairs.first] - q[pairs.second])
+        arrays = pairs.q_order, pairs.f_order, pairs.test_order, gap_pp, result.bootstrap.supported
+        draws = result.bootstrap.misranked[:, :, groups].sum(2)
+        parts.append((*(array[..., chosen] for array in arrays), draws))
+    *columns, task_draws = zip(*parts, strict=True)
+    q_order, f_order, test_order, gap_pp, supported = (np.concatenate(c, -1) for c in columns)
+    # Tasks have prompts of their own, so their draws are independent and add up.
+    draws, confidence = np.sum(task_draws, axis=0), scope[0].bootstrap.confidence
+    return {
+        (intervention, metric): Cell(
+            q_order,
+            f_order[i, m],
+            test_order[i, m],
+            gap_pp,
+            supported[i, m],
+            draws[i, m],
+            confidence,
+        )
+        for i, intervention in enumerate(INTERVENTIONS)
+        for m, metric in enumerate(scope[0].scores.metrics)
+    }

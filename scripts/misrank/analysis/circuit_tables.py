@@ -1,0 +1,90 @@
+"""The tables about one task's single circuits. docs/outputs.md describes their columns."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from misrank.analysis.cells import Row, TaskResult
+from misrank.analysis.pairs import pools
+from misrank.edits import Band, attainable, band_label, swap_count
+from misrank.interventions import INTERVENTIONS
+
+
+def circuits(result: TaskResult) -> Iterator[Row]:
+    q = _quality(result)
+    for method, pool in pools(result.entries).items():
+        for identity, entries in pool.items():
+            yield result.labels | {
+                "method": method,
+                "circuit": identity,
+                "size": len(entries[0].circuit),
+                "q": q[identity],
+                "swaps": entries[0].origin.get("swaps", ""),
+                "seeds": " ".join(str(e.origin["seed"]) for e in entries if "seed" in e.origin),
+            }
+
+
+def scores(result: TaskResult) -> Iterator[Row]:
+    pooled = dict.fromkeys(key for pool in pools(result.entries).values() for key in pool)
+    means = {split: result.scores.mean(split) for split in result.scores.values}
+    for identity in pooled:
+        index = result.scores.circuits.index(identity)
+        for split, (i, intervention), (m, metric) in product(
+            means, enumerate(INTERVENTIONS), enumerate(result.scores.metrics)
+        ):
+            yield result.labels | {
+                "circuit": identity,
+                "split": split,
+                "intervention": intervention,
+                "metric": metric,
+                "score": means[split][i, m, index],
+            }
+
+
+def anchors(result: TaskResult) -> Iterator[Row]:
+    q, f = result.scores.q, result.scores.mean("validation")
+    for anchor in ("empty", "reference", "full"):
+        circuit = next(entry.circuit for entry in result.entries if entry.method == anchor)
+        index = result.scores.circuits.index(circuit.identity)
+        for (i, intervention), (m, metric) in product(
+            enumerate(INTERVENTIONS), enumerate(result.scores.metrics)
+        ):
+            yield result.labels | {
+                "anchor": anchor,
+                "circuit": circuit.identity,
+                "size": len(circuit),
+                "intervention": intervention,
+                "metric": metric,
+                "f": f[i, m, index],
+                "q": q[index],
+                "intact_accuracy": result.scores.intact_accuracy["test"],
+            }
+
+
+def bands(result: TaskResult, requested: Sequence[Band]) -> Iterator[Row]:
+    q, reference = _quality(result), result.reference
+    size, universe = len(reference), len(reference.kept)
+    for band in requested:
+        swaps = swap_count(band, size)
+        drawn = [e for e in result.entries if e.method == "edit" and e.origin["swaps"] == swaps]
+        yield result.labels | {
+            "band": band_label(band),
+            "size": size,
+            "universe": universe,
+            "swaps": swaps,
+            "attainable": attainable(swaps, size, universe),
+            "drawn": len(drawn),
+            **_spread([q[key] for key in sorted({entry.circuit.identity for entry in drawn})]),
+            "reference_q": q[reference.identity],
+        }
+
+
+def _quality(result: TaskResult) -> dict[str, float]:
+    return dict(zip(result.scores.circuits, result.scores.q.tolist(), strict=True))
+
+
+def _spread(q: Sequence[float]) -> Row:
+    """The Q of some distinct circuits."""
+    mean, low, high = (np.mean(q), min(q), max(q)) if q else (np.nan,) * 3
+    return {"distinct": len(q), "mean_q": mean, "min_q": low, "max_q": high}

@@ -1,0 +1,62 @@
+"""The metrics. Each gives a value for every scored position, and larger is better."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Runs of one split. Arrays are [..., prompt, position], with options on a further axis."""
+
+    option_logits: Floats
+    log_sum_exp: Floats
+    kl: Floats
+    intact_option_logits: Floats
+    positive: NDArray[np.bool_]  # whether an option is in P; the others are N
+    semantic_agreement: bool
+
+
+def kl(outputs: Outputs) -> Floats:
+    return 0.0 - outputs.kl  # not a plain minus, which would print a perfect score as -0.0
+
+
+def ld(outputs: Outputs) -> Floats:
+    right = np.where(outputs.positive, outputs.option_logits, -np.inf).max(-1)
+    wrong = np.where(outputs.positive, -np.inf, outputs.option_logits).max(-1)
+    return right - wrong
+
+
+def pd(outputs: Outputs) -> Floats:
+    probabilities = np.exp(outputs.option_logits - outputs.log_sum_exp[..., None])
+    return np.where(outputs.positive, probabilities, -probabilities).sum(-1)
+
+
+def agreement(outputs: Outputs) -> Floats:
+    if outputs.semantic_agreement:
+        return accuracy(outputs.option_logits, outputs.positive)
+    answers = outputs.option_logits.argmax(-1)
+    return (answers == outputs.intact_option_logits.argmax(-1)).astype(np.float64)
+
+
+def accuracy(option_logits: Floats, positive: NDArray[np.bool_]) -> Floats:
+    """1 where the answer, which is the option with the largest logit, is in P."""
+    is_answer = np.arange(positive.shape[-1]) == option_logits.argmax(-1)[..., None]
+    return (is_answer & positive).any(-1).astype(np.float64)
+
+
+METRICS: dict[str, Callable[[Outputs], Floats]] = {
+    "kl": kl,
+    "ld": ld,
+    "pd": pd,
+    "agreement": agreement,
+}
+
+
+def by_prompt(metric: str, outputs: Outputs) -> Floats:
+    """[..., draw, prompt, position] -> [..., prompt]: over positions first, then over draws."""
+    return METRICS[metric](outputs).mean(-1).mean(-2)

@@ -1,0 +1,108 @@
+"""The tables about pairs. docs/outputs.md describes their columns."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, product
+
+import numpy as np
+import pandas as pd
+
+from misrank.analysis.cells import Row, TaskResult, pool_cells, ratio, scopes, select
+from misrank.analysis.pairs import PAIR_TYPES
+from misrank.edits import Band, band_label
+from misrank.interventions import INTERVENTIONS
+
+
+def misranking(results: Sequence[TaskResult]) -> Iterator[Row]:
+    for labels, cells in pool_cells(results):
+        for (intervention, metric), cell in cells.items():
+            yield labels | {"intervention": intervention, "metric": metric} | cell.counts()
+
+
+def misranking_by_band(results: Sequence[TaskResult], bands: Sequence[Band]) -> Iterator[Row]:
+    for (labels, scope), band, pair_type in product(scopes(results), bands, PAIR_TYPES):
+        row = labels | {"method": "edit", "band": band_label(band), "pair_type": pair_type}
+        for (intervention, metric), cell in select(scope, ["edit"], pair_type, band).items():
+            yield row | {"intervention": intervention, "metric": metric} | cell.counts()
+
+
+def deficits(results: Sequence[TaskResult], large_pp: float) -> Iterator[Row]:
+    quantiles = {"min_pp": 0, "q25_pp": 0.25, "median_pp": 0.5, "q75_pp": 0.75, "max_pp": 1}
+    for labels, cells in pool_cells(results):
+        for (intervention, metric), cell in cells.items():
+            gaps = cell.deficits
+            yield {
+                **labels,
+                "intervention": intervention,
+                "metric": metric,
+                "misranked": len(gaps),
+                "mean_pp": ratio(gaps.sum(), len(gaps)),
+                **{
+                    key: np.quantile(gaps, q) if len(gaps) else np.nan
+                    for key, q in quantiles.items()
+                },
+                # A gap of exactly 5 pp can come out as 4.999999999999993.
+                "large": (gaps >= large_pp - 1e-9).sum(),
+                "large_from_pp": large_pp,
+            }
+
+
+def metric_errors(results: Sequence[TaskResult]) -> Iterator[Row]:
+    for labels, cells in pool_cells(results):
+        for (intervention, metric), cell in cells.items():
+            differ = cell.q_order != 0
+            yield labels | {
+                "intervention": intervention,
+                "metric": metric,
+                "pairs_with_q_gap": differ.sum(),
+                "misranked": cell.misranked.sum(),
+                "f_ties": (cell.f_order[differ] == 0).sum(),
+                "error": cell.error,
+                "baseline_error": cells["resample", "agreement"].error,
+            }
+
+
+def metric_overlap(results: Sequence[TaskResult]) -> Iterator[Row]:
+    metrics = results[0].scores.metrics
+    for (labels, cells), intervention in product(pool_cells(results), INTERVENTIONS):
+        failed = {metric: cells[intervention, metric].misranked for metric in metrics}
+        for size in range(2, len(metrics) + 1):
+            for chosen in combinations(metrics, size):
+                failures = np.stack([failed[metric] for metric in chosen])  # [metric, pair]
+                by_all, by_any = failures.all(0).sum(), failures.any(0).sum()
+                yield labels | {
+                    "intervention": intervention,
+                    "metrics": "+".join(chosen),
+                    "pairs": failures.shape[1],
+                    "misranked_by_all": by_all,
+                    "misranked_by_any": by_any,
+                    "overlap": ratio(by_all, by_any),
+                }
+
+
+def misranked_pairs(result: TaskResult) -> pd.DataFrame:
+    scores, pairs = result.scores, result.pairs
+    i, m, pair = np.nonzero(pairs.misranked)
+    first_is_better = pairs.q_order[pair] > 0
+    better = np.where(first_is_better, pairs.first[pair], pairs.second[pair])
+    worse = np.where(first_is_better, pairs.second[pair], pairs.first[pair])
+    q, f = scores.q, scores.mean("validation")
+
+    def named(names: Sequence[str], indices: np.ndarray) -> np.ndarray:
+        return np.array(names, dtype=object)[indices]
+
+    columns = {
+        "method": named([group.method for group in pairs.groups], pairs.group[pair]),
+        "pair_type": named([group.pair_type for group in pairs.groups], pairs.group[pair]),
+        "intervention": named(INTERVENTIONS, i),
+        "metric": named(scores.metrics, m),
+        "better": named(scores.circuits, better),
+        "worse": named(scores.circuits, worse),
+        "deficit_pp": 100 * (q[better] - q[worse]),
+        "q_better": q[better],
+        "q_worse": q[worse],
+        "f_better": f[i, m, better],
+        "f_worse": f[i, m, worse],
+        "supported": result.bootstrap.supported[i, m, pair],
+        "persistent": pairs.test_order[i, m, pair] == pairs.f_order[i, m, pair],
+    }
+    return pd.DataFrame(result.labels | columns)

@@ -1,0 +1,89 @@
+"""Pairs of equal-size circuits, and the order in which Q and F put them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from misrank.analysis.scores import Floats, Scores
+from misrank.inventory import ANCHORS, Entry
+
+PAIR_TYPES = ("R-C", "C-C")
+Order = NDArray[np.int8]  # 1 if the first is larger, -1 if the second is, 0 for a tie
+
+
+class Tolerance(NamedTuple):
+    atol: float
+    rtol: float
+
+    def margin(self, a: Floats, b: Floats) -> Floats:
+        return self.atol + self.rtol * np.maximum(np.abs(a), np.abs(b))
+
+    def order(self, a: Floats, b: Floats) -> Order:
+        difference, margin = a - b, self.margin(a, b)
+        return (difference > margin).astype(np.int8) - (difference < -margin)
+
+
+class Group(NamedTuple):
+    """The finest breakdown of pairs. Every cell of every table is a union of groups."""
+
+    method: str
+    pair_type: str
+    swaps: int  # the candidates' common swap count, or 0 if they have none
+
+
+@dataclass(frozen=True)
+class Pairs:
+    groups: list[Group]
+    group: NDArray[np.int64]  # [pair], sorted
+    first: NDArray[np.int64]  # [pair]: an index into the scores; in an R-C pair, the reference
+    second: NDArray[np.int64]
+    q_order: Order  # [pair]
+    f_order: Order  # [intervention, metric, pair]
+    test_order: Order  # likewise, with F taken on the test prompts
+
+    @property
+    def misranked(self) -> NDArray[np.bool_]:
+        """[intervention, metric, pair]: neither Q nor F ties, and they disagree."""
+        return self.q_order * self.f_order < 0
+
+
+def find_pairs(entries: Sequence[Entry], scores: Scores, tolerance: Tolerance) -> Pairs:
+    index_of = {identity: index for index, identity in enumerate(scores.circuits)}
+    found = sorted((group, index_of[a], index_of[b]) for group, a, b in _enumerate(entries))
+    groups = {group: i for i, group in enumerate(dict.fromkeys(group for group, _, _ in found))}
+    rows = np.array([(groups[group], a, b) for group, a, b in found], dtype=np.int64)
+    group, first, second = rows.reshape(-1, 3).T
+
+    def order(values: Floats) -> Order:
+        return tolerance.order(values[..., first], values[..., second])
+
+    orders = order(scores.q), order(scores.mean("validation")), order(scores.mean("test"))
+    return Pairs(list(groups), group, first, second, *orders)
+
+
+def pools(entries: Iterable[Entry]) -> dict[str, dict[str, list[Entry]]]:
+    """For each method but the anchors, the entries of each distinct circuit, by identity."""
+    found: dict[str, dict[str, list[Entry]]] = {}
+    for entry in entries:
+        if entry.method not in ANCHORS:
+            found.setdefault(entry.method, {}).setdefault(entry.circuit.identity, []).append(entry)
+    return found
+
+
+def _enumerate(entries: Sequence[Entry]) -> Iterable[tuple[Group, str, str]]:
+    by_method = pools(entries)
+    references = by_method.pop("reference", {})
+    size = {entry.circuit.identity: len(entry.circuit) for entry in entries}
+    for method, pool in by_method.items():
+        swaps = {identity: found[0].origin.get("swaps", 0) for identity, found in pool.items()}
+        for reference in references:
+            for candidate in pool:
+                if candidate != reference and size[candidate] == size[reference]:
+                    yield Group(method, "R-C", swaps[candidate]), reference, candidate
+        for a, b in combinations(sorted(pool), 2):
+            if size[a] == size[b]:
+                yield Group(method, "C-C", swaps[a] if swaps[a] == swaps[b] else 0), a, b

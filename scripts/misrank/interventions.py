@@ -1,0 +1,3 @@
+"""The interventions, in the order that every stored array follows."""
+
+INTERVENTIONS = ("resample", "mean", "zero")

@@ -1,0 +1,58 @@
+"""Faithfulness against quality, with a line through each misranked pair."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from misrank.report.labels import task_label
+from misrank.report.style import BLUE, ORANGE, RED, tidy
+
+_POINTS = {
+    "candidate": {"marker": "o", "markersize": 3.5, "color": BLUE, "alpha": 0.75},
+    "reference": {"marker": "*", "markersize": 12, "color": "black", "markeredgecolor": "white"},
+}
+_LINES = {"C-C": (ORANGE, "misranked C–C pair"), "R-C": (RED, "misranked R–C pair")}
+
+
+def scatter_figure(
+    title: str, circuits: pd.DataFrame, scores: pd.DataFrame, misranked_pairs: pd.DataFrame
+) -> Figure:
+    """One task's tables in; a row a metric and a column an intervention out."""
+    points = scores[scores["split"] == "validation"].merge(circuits[["circuit", "method", "q"]])
+    interventions, metrics = points["intervention"].unique(), points["metric"].unique()
+    figure = Figure(figsize=(10.5, 1.2 + 2.5 * len(metrics)), layout="constrained")
+    grid = figure.subplots(len(metrics), len(interventions), squeeze=False, sharex=True)
+    for (row, column), axes in np.ndenumerate(grid):
+        metric, intervention = metrics[row], interventions[column]
+        own, failures = (
+            table[(table["metric"] == metric) & (table["intervention"] == intervention)]
+            for table in (points, misranked_pairs)
+        )
+        _panel(axes, own, failures)
+        axes.set_title(f"{metric}, {intervention}: {len(failures)} misranked", fontsize=10)
+        if column == 0:
+            axes.set_ylabel(f"faithfulness F ({metric})")
+        if row == len(metrics) - 1:
+            axes.set_xlabel("held-out quality Q (%)")
+    label = task_label(title, circuits["weights"].iloc[0])
+    figure.suptitle(f"{label}: a line that falls to the right is a misranked pair", fontsize=13)
+    handles = [Line2D([], [], ls="", label=name, **style) for name, style in _POINTS.items()]  # type: ignore[arg-type]
+    handles += [Line2D([], [], color=colour, label=name) for colour, name in _LINES.values()]
+    figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def _panel(axes: Axes, points: pd.DataFrame, failures: pd.DataFrame) -> None:
+    for pair_type, (colour, _) in _LINES.items():
+        pairs = failures[failures["pair_type"] == pair_type]
+        ends = pairs[["q_worse", "f_worse", "q_better", "f_better"]].to_numpy(float)
+        segments = ends.reshape(-1, 2, 2) * [100, 1]
+        alpha = min(0.9, 4 / np.sqrt(len(pairs) + 1))  # so that a thousand lines don't hide all
+        axes.add_collection(LineCollection(list(segments), colors=colour, alpha=alpha, lw=0.9))
+    is_reference = points["method"] == "reference"
+    for name, rows in (("candidate", points[~is_reference]), ("reference", points[is_reference])):
+        axes.plot(100 * rows["q"], rows["score"], ls="", **_POINTS[name])  # type: ignore[arg-type]
+    tidy(axes)

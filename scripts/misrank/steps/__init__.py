@@ -1,0 +1,1 @@
+"""One thin step a rule, of the same name: read, call the library, write."""

@@ -1,0 +1,74 @@
+"""`python -m misrank.steps JOB STEP LOG`: run one step, atomically and with provenance.
+
+JOB and STEP are JSON from misrank.workflow.launch. A change to STEP reruns the job, and a change to
+JOB, which says only where and how it runs, does not.
+"""
+
+import json
+import logging
+import platform
+import sys
+import time
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from importlib import import_module
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from misrank.errors import MisrankError
+from misrank.steps.job import Job, logger
+from misrank.storage.atomic import atomic
+from misrank.storage.provenance import Ledger, versions
+
+
+def run(launch: dict[str, Any], step: dict[str, Any]) -> None:
+    started, clock = datetime.now(UTC), time.monotonic()
+    ledger = Ledger(Path(launch["results"]))
+    inputs = {name: list(map(Path, paths)) for name, paths in launch["inputs"].items()}
+    outputs = {name: Path(path) for name, path in launch["outputs"].items()}
+    upstream = ledger.describe_inputs(chain(*inputs.values()))
+    with ExitStack() as stack:
+        temporary = {name: stack.enter_context(atomic(path)) for name, path in outputs.items()}
+        job = Job(launch["wildcards"], step["settings"], inputs, temporary, **launch["compute"])
+        import_module(f"misrank.steps.{step['rule']}").run(job)
+        record = {
+            **step,
+            "wildcards": job.wildcards,
+            **upstream,
+            "versions": versions(),
+            "platform": platform.platform(),
+            "device": "cpu",
+            "threads": job.threads,
+            "started": started.isoformat(timespec="seconds"),
+            "seconds": round(time.monotonic() - clock, 3),
+            **job.notes,
+        }
+        for name, path in outputs.items():
+            ledger.write(path, temporary[name], record)
+    logger.debug(f"done in {record['seconds']:.1f} s")
+
+
+def main(launch_json: str, step_json: str, log: str) -> int:
+    launch, step = json.loads(launch_json), json.loads(step_json)
+    label = " ".join([step["rule"], *launch["wildcards"].values()])
+    terminal = logging.StreamHandler()
+    terminal.setLevel(logging.INFO)
+    for handler in (terminal, logging.FileHandler(log, "w", encoding="utf-8")):
+        handler.setFormatter(logging.Formatter("%(job)s: %(message)s", defaults={"job": label}))
+        logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
+    logger.propagate = False
+    try:
+        run(launch, step)
+    except MisrankError as error:
+        logger.error(f"Error: {error}")
+        return 1
+    except Exception:
+        logger.exception("failed")
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

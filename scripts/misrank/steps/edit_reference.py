@@ -1,0 +1,19 @@
+"""Draw one block of seeds' candidates, in every attainable band."""
+
+from misrank.edits import attainable, edit, swap_count
+from misrank.inventory import Entry, reference_of
+from misrank.steps.job import Job
+from misrank.storage.circuits import read_entries, write_entries
+
+
+def run(job: Job) -> None:
+    reference = reference_of(read_entries(job.inputs["reference"]))
+    size, universe = len(reference), len(reference.kept)
+    counts = sorted({swap_count(band, size) for band in job.settings["bands"]})
+    entries = [
+        Entry("edit", edit(reference, swaps, seed), {"seed": seed, "swaps": swaps})
+        for seed in job.settings["seeds"]
+        for swaps in counts
+        if attainable(swaps, size, universe)
+    ]
+    write_entries(job.outputs["circuits"], reference.graph, entries)

@@ -1,0 +1,21 @@
+"""Export a model through TransformerLens, and verify our forward pass against it."""
+
+import torch
+
+from misrank.loading import verified
+from misrank.models.lens import boot
+from misrank.steps.job import Job, logger
+from misrank.storage.provenance import sha256
+
+
+def run(job: Job) -> None:
+    torch.set_num_threads(job.threads)
+    source = job.settings["source"]
+    logger.info(f"loading {source}")
+    original = boot(source)
+    model, gap = verified(original)
+    logger.info(f"the engine matches TransformerLens within {gap:.1e} in log-probability")
+    model.write(job.outputs["architecture"], job.outputs["weights"])
+    job.outputs["tokenizer"].write_text(original.tokenizer_json(), encoding="utf-8")
+    job.notes["weights"] = {job.wildcards["model"]: sha256(job.outputs["weights"])}
+    job.notes["largest_log_probability_gap"] = gap

@@ -1,0 +1,11 @@
+"""Pair a task's equal-size circuits, and order each pair by Q and by every F."""
+
+from misrank.analysis.pairs import Tolerance, find_pairs
+from misrank.steps.job import Job
+from misrank.storage.analysis import read_scores, write_pairs
+from misrank.storage.circuits import read_entries
+
+
+def run(job: Job) -> None:
+    entries, scores = read_entries(job.inputs["circuits"]), read_scores(job.input("scores"))
+    write_pairs(job.outputs["pairs"], find_pairs(entries, scores, Tolerance(**job.settings)))

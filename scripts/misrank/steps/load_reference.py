@@ -1,0 +1,13 @@
+"""Check a task's reference against the model, and add the empty and full circuits as anchors."""
+
+from misrank.inventory import with_anchors
+from misrank.models.architecture import Architecture
+from misrank.steps.job import Job
+from misrank.storage.circuits import write_entries
+from misrank.storage.text import read_circuit
+
+
+def run(job: Job) -> None:
+    graph = Architecture.read(job.input("architecture")).graph
+    reference = read_circuit(job.input("reference"), graph)
+    write_entries(job.outputs["circuits"], graph, with_anchors(reference))

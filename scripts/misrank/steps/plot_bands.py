@@ -1,0 +1,12 @@
+"""Draw misranking by edit band, for one metric."""
+
+from misrank.report.bands import band_figure
+from misrank.report.style import save
+from misrank.steps.job import Job
+from misrank.storage.tables import read_table
+
+
+def run(job: Job) -> None:
+    table = read_table(job.input("misranking_by_band"))
+    figure = band_figure(table, job.wildcards["metric"], job.settings["titles"])
+    save(figure, job.outputs["figure"])

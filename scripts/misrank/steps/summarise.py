@@ -1,0 +1,11 @@
+"""Write the short account that ends a run."""
+
+from misrank.report.summary import summary
+from misrank.steps.job import Job
+from misrank.storage.tables import read_table
+
+
+def run(job: Job) -> None:
+    misranking, anchors = (read_table(job.input(name)) for name in ("misranking", "anchors"))
+    text = summary(misranking, anchors, **job.settings)
+    job.outputs["summary"].write_text(text, encoding="utf-8")

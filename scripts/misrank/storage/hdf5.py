@@ -1,0 +1,64 @@
+"""HDF5 files with a format version and named axes. One job writes a file, once."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from misrank.formats import Format, UnreadableFileError
+
+
+@contextmanager
+def create(path: Path, format_: Format) -> Iterator[h5py.File]:
+    # Network file systems often refuse locks, and a file with a single writer needs none.
+    with h5py.File(path, "w", locking=False, track_order=True) as file:
+        file.attrs.update(format_.stamp)
+        yield file
+
+
+@contextmanager
+def read(path: Path, format_: Format) -> Iterator[h5py.File]:
+    try:
+        file = h5py.File(path, "r", locking=False)
+    except OSError as error:
+        raise UnreadableFileError(path) from error
+    with file:
+        format_.check(path, file.attrs)
+        yield file
+
+
+def reserve(
+    group: h5py.Group, name: str, shape: Sequence[int], dtype: DTypeLike, axes: str
+) -> h5py.Dataset:
+    """An array to be filled. `axes` names its axes, separated by spaces."""
+    dataset = group.create_dataset(name, shape, dtype)
+    for dimension, label in zip(dataset.dims, axes.split(), strict=True):
+        dimension.label = label
+    return dataset
+
+
+def put(group: h5py.Group, name: str, values: ArrayLike, axes: str) -> None:
+    array = np.asarray(values)
+    reserve(group, name, array.shape, array.dtype, axes)[...] = array
+
+
+def put_texts(group: h5py.Group, name: str, texts: Sequence[str], axis: str) -> None:
+    reserve(group, name, (len(texts),), h5py.string_dtype(), axis)[...] = np.array(texts, object)
+
+
+def texts(group: h5py.Group, name: str) -> list[str]:
+    return list(group[name].asstr()[...])
+
+
+def put_fields(group: h5py.Group, record: object, axes: dict[str, str]) -> None:
+    """Store the arrays of a record that `axes` names."""
+    for name, labels in axes.items():
+        put(group, name, getattr(record, name), labels)
+
+
+def fields(group: h5py.Group, axes: dict[str, str]) -> dict[str, Any]:
+    return {name: group[name][...] for name in axes}

@@ -1,0 +1,35 @@
+"""prompts.h5: a task's frozen prompts, splits and donors."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from misrank.formats import Format
+from misrank.storage import hdf5
+from misrank.tasks.frozen import FrozenPrompts, Split
+
+FORMAT = Format("prompts", 1)
+_AXES = {
+    "sequences": "sequence position",
+    "donors": "draw prompt",
+    "stratum": "prompt",
+    "options": "prompt scored_position option",
+    "positive": "prompt scored_position option",
+}
+
+
+def write_prompts(path: Path, prompts: FrozenPrompts, decode: Callable[[list[int]], str]) -> None:
+    with hdf5.create(path, FORMAT) as file:
+        file.attrs["positions"] = prompts.positions
+        file.attrs["semantic_agreement"] = prompts.semantic_agreement
+        for name, split in prompts.splits.items():
+            group = file.create_group(name)
+            hdf5.put_fields(group, split, _AXES)
+            # For people: nothing reads it back.
+            hdf5.put_texts(group, "text", list(map(decode, split.sequences.tolist())), "sequence")
+
+
+def read_prompts(path: Path) -> FrozenPrompts:
+    with hdf5.read(path, FORMAT) as file:
+        splits = {name: Split(**hdf5.fields(group, _AXES)) for name, group in file.items()}
+        semantic = bool(file.attrs["semantic_agreement"])
+        return FrozenPrompts(splits, file.attrs["positions"].tolist(), semantic)

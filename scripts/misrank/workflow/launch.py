@@ -1,0 +1,49 @@
+"""The two arguments with which every rule starts its step (see misrank.steps.__main__)."""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from misrank.config import Compute
+from misrank.workflow.digest import code_digest
+
+Settings = dict[str, Any]
+
+
+def step(rule: str, settings: Callable[[Any], Settings] = lambda _: {}) -> Callable[[Any], str]:
+    """A param that holds all that the result depends on, so that a change to it reruns the job."""
+
+    def param(wildcards: Any) -> str:
+        own = settings(wildcards)
+        modules = [f"misrank.steps.{rule}"]
+        if "builder" in own:  # it is imported by name, which the digest can't follow
+            modules.append(own["builder"].partition(":")[0])
+        record = {"rule": rule, "settings": own, "code": code_digest(*modules)}
+        return json.dumps(record, sort_keys=True)
+
+    return param
+
+
+def launcher(python: Iterable[str], results: Path, compute: Compute) -> Callable[..., list[str]]:
+    """A param that says where and how a job runs.
+
+    Snakemake reruns nothing for a param that is a function of the job's files, which is what lets
+    the interpreter, the device and the batch size change freely.
+    """
+
+    def param(wildcards: Any, input: Any, output: Any, threads: int) -> list[str]:
+        job = {
+            "results": str(results),
+            "wildcards": dict(wildcards.items()),
+            "inputs": {name: [p] if isinstance(p, str) else list(p) for name, p in input.items()},
+            "outputs": dict(output.items()),
+            "compute": {
+                "threads": threads,
+                "device": compute.device,
+                "batch_size": None if compute.batch_size == "auto" else compute.batch_size,
+            },
+        }
+        return [*python, "-m", "misrank.steps", json.dumps(job)]
+
+    return param

@@ -1,0 +1,114 @@
+"""A config, turned into the files and settings of each rule."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from misrank.config import Suite, parse_config
+from misrank.errors import MisrankError
+from misrank.storage.atomic import atomic
+from misrank.tasks.registry import TASKS
+
+
+class Study:
+    def __init__(self, values: Mapping[str, Any], checkout: str) -> None:
+        self.config = parse_config(values)
+        self.results = Path(self.config.results).expanduser()
+        self.tasks = self.config.tasks
+        self.titles = {task: TASKS[task].title for task in self.tasks}
+        # Q is agreement, so that metric is always computed.
+        self.metrics = list(dict.fromkeys([*self.config.analysis.metrics, "agreement"]))
+        # Relative where it can be, so that moving the checkout with its results reruns nothing.
+        inside = Path(checkout).is_relative_to(Path.cwd())
+        self.resources = Path(os.path.relpath(checkout) if inside else checkout) / "resources"
+        self._check_folders()
+
+    def suite(self, task: str) -> Suite:
+        return getattr(self.config.suites, TASKS[task].suite)
+
+    def source(self, model: str) -> str:
+        """The hub name or the folder from which a model is loaded."""
+        folder = self.config.models.folders.get(model)
+        return str(Path(folder).expanduser()) if folder else model
+
+    def source_files(self, model: str) -> list[Path]:
+        """The files of a local model, so that new weights in its folder are noticed."""
+        if model not in self.config.models.folders:
+            return []
+        return sorted(path for path in Path(self.source(model)).iterdir() if path.is_file())
+
+    def exported(self, task: str, *kinds: str) -> dict[str, Path]:
+        """Those files of a task's model that a rule reads."""
+        folder = self.results / "models" / TASKS[task].model
+        suffixes = {"architecture": "json", "weights": "safetensors", "tokenizer": "json"}
+        return {kind: folder / f"{kind}.{suffixes[kind]}" for kind in kinds}
+
+    def word_lists(self, task: str) -> list[Path]:
+        return [self.resources / "words" / f"{name}.txt" for name in TASKS[task].word_lists]
+
+    def model_settings(self, task: str) -> dict[str, Any]:
+        fold = self.config.models.fold_value_biases
+        return {"dtype": self.suite(task).dtype, "fold_value_biases": fold}
+
+    def tolerance(self, task: str) -> dict[str, float]:
+        return self.suite(task).model_dump(include={"atol", "rtol"})
+
+    def edit_blocks(self, task: str) -> dict[str, list[int]]:
+        """The seeds of each shard, by its name. Appending a seed leaves full blocks alone."""
+        seeds, size = self.config.edits.seeds, self.suite(task).seeds_per_shard
+        blocks = [seeds[start : start + size] for start in range(0, len(seeds), size)]
+        return {"-".join(map(str, dict.fromkeys([b[0], b[-1]]))): b for b in blocks}
+
+    def circuit_files(self, task: str) -> list[Path]:
+        return [self.results / f"tasks/{task}/circuits/{name}.json" for name in self._shards(task)]
+
+    def shard_files(self, task: str) -> list[Path]:
+        return [self.results / f"tasks/{task}/logits/{name}.h5" for name in self._shards(task)]
+
+    def analysis_files(self) -> dict[str, list[Path]]:
+        """What the tables are made from, as `TASK_KIND`."""
+        files = {}
+        for task in self.tasks:
+            files[f"{task}_circuits"] = self.circuit_files(task)
+            for kind in ("scores", "pairs", "bootstrap"):
+                files[f"{task}_{kind}"] = [self.results / f"tasks/{task}/{kind}.h5"]
+        return files
+
+    def task_labels(self) -> list[dict[str, Any]]:
+        return [
+            {"task": task, "suite": TASKS[task].suite, "weights": "published", "methods": ["edit"]}
+            for task in self.tasks
+        ]
+
+    def check_device(self) -> None:
+        if self.config.compute.device == "cuda":
+            from misrank.models.placement import choose_device  # imports torch
+
+            choose_device("cuda")
+
+    def save_config(self) -> None:
+        with atomic(self.results / "config.yaml") as temporary:
+            temporary.write_text(yaml.safe_dump(self.config.model_dump(), sort_keys=False))
+
+    def _shards(self, task: str) -> list[str]:
+        return ["reference", *(f"edit/{block}" for block in self.edit_blocks(task))]
+
+    def _check_folders(self) -> None:
+        if self.results.exists() and not self.results.is_dir():
+            raise MisrankError(
+                f"The setting `results` names a file, {self.results}. Name a folder."
+            )
+        if any((self.results / name).exists() for name in ("Snakefile", "pyproject.toml")):
+            raise MisrankError(
+                f"The setting `results` names the project folder {self.results}, whose config.yaml "
+                "would be overwritten. Name a folder of its own."
+            )
+        for model in self.config.models.folders:
+            if not Path(self.source(model)).is_dir():
+                raise MisrankError(
+                    f"The setting `models.folders.{model}` has {self.source(model)!r}, which is "
+                    "not a folder. Correct it, or remove it to download the model."
+                )

@@ -1,0 +1,244 @@
+"""The fast engine against the dense one, on random small models, masks and restorations."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import dense
+from misrank import Circuit, Context, MisrankError
+from misrank.engine import signals
+from misrank.engine.layers import network_of
+from misrank.engine.linear import Linear, full_precision
+from misrank.engine.plan import Attend, Plan, RunMlp
+from misrank.engine.readout import Reader
+from misrank.interventions import INTERVENTIONS
+from misrank.models.architecture import Architecture
+from misrank.models.random import random_model
+
+SMALL = Architecture(3, 2, d_model=12, d_head=4, d_mlp=20, d_vocab=7, d_vocab_out=9, n_ctx=6)
+FAMILIES = {
+    "gpt2": replace(SMALL, activation="gelu_tanh"),
+    "pythia": replace(SMALL, parallel=True, rotary_dim=2),
+    "llama": replace(SMALL, norm="rms", gated_mlp=True, activation="silu", rotary_dim=4),
+    "interpbench": replace(SMALL, norm="none", causal=False, activation="relu"),
+    "attention_only": replace(SMALL, d_mlp=0),
+}
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+
+
+def make_model(family="gpt2", seed=0, dtype=torch.float64):
+    return random_model(FAMILIES[family], seed).to(dtype, "cpu")
+
+
+def make_tokens(rng, count=5, length=5):
+    """Few distinct ids, so that prompts often share a prefix, or are the same."""
+    return torch.from_numpy(rng.integers(rng.choice([2, 7]), size=(count, length)))
+
+
+def make_context(model, intervention, tokens, other, **options):
+    if intervention == "zero":
+        return Context.zero(model, tokens, **options)
+    return getattr(Context, intervention)(model, tokens, other, **options)
+
+
+def make_circuit(rng, graph):
+    kind = rng.choice(["edges", "edges", "edges", "heads", "nodes"])
+    share = rng.choice([0, 0.1, 0.3, 0.6, 0.95, 1], p=[0.05, 0.2, 0.3, 0.2, 0.2, 0.05])
+    names = {
+        "edges": graph.edge_names(graph.is_edge),
+        "heads": [head.name for head in graph.heads],
+        "nodes": graph.sources[1:],
+    }[kind]
+    return getattr(Circuit, f"from_{kind}")(graph, [n for n in names if rng.random() < share])
+
+
+def edges_of(circuit):
+    return circuit.graph.edge_names(circuit.mask)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("intervention", INTERVENTIONS)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_matches_the_dense_executor(family, intervention, device):
+    for seed in range(12):
+        rng = np.random.default_rng([seed, len(family), len(intervention)])
+        model, length = make_model(family, seed), int(rng.integers(1, 7))
+        tokens, other = make_tokens(rng, length=length), make_tokens(rng, length=length)
+        positions = rng.integers(-length, length, size=rng.choice([1, 1, 2, 9])).tolist()
+        share = rng.choice([0, 0.2, 0.7, 0.95])
+        restore = [name for name in model.graph.receivers if rng.random() < share]
+        circuits = [make_circuit(rng, model.graph) for _ in range(4)]
+        size = [None, 1, 2][seed % 3]
+        placed = model.to(torch.float64, device)
+        context = make_context(placed, intervention, tokens, other, batch_size=size)
+        results = context.run_many(circuits, positions, restore)
+        for circuit, logits in zip(circuits, results, strict=True):
+            expected = dense.run(model, tokens, edges_of(circuit), intervention, other, restore)
+            torch.testing.assert_close(logits.cpu(), expected[:, positions], atol=1e-10, rtol=0)
+
+
+@pytest.mark.parametrize("onednn", ["0", "1"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_float32_matches_with_either_product(family, onednn, monkeypatch):
+    monkeypatch.setenv("MISRANK_ONEDNN", onednn)
+    rng = np.random.default_rng(1)
+    tokens, donors = make_tokens(rng), make_tokens(rng)
+    context = Context.resample(make_model(family, dtype=torch.float32), tokens, donors)
+    for circuit in [make_circuit(rng, FAMILIES[family].graph) for _ in range(5)]:
+        expected = dense.run(make_model(family), tokens, edges_of(circuit), "resample", donors)
+        logits = context.run(circuit, [-1])
+        torch.testing.assert_close(logits, expected[:, -1:].float(), atol=1e-4, rtol=0)
+
+
+def test_a_wide_product_is_the_plain_one(monkeypatch):
+    monkeypatch.setenv("MISRANK_ONEDNN", "0")
+    x, weight, bias = torch.randn(3, 4), torch.randn(4, 20_001), torch.randn(20_001)
+    torch.testing.assert_close(Linear(weight, bias)(x), x @ weight + bias)
+    torch.testing.assert_close(Linear(weight)(x), x @ weight)
+
+
+@pytest.mark.parametrize("intervention", INTERVENTIONS)
+def test_a_circuit_gets_the_same_bits_in_any_company(intervention):
+    rng = np.random.default_rng(2)
+    model = make_model(dtype=torch.float32)
+    context = make_context(model, intervention, make_tokens(rng), make_tokens(rng))
+    circuits = [make_circuit(rng, model.graph) for _ in range(70)]  # more than one plan holds
+    for circuit, logits in zip(circuits, context.run_many(iter(circuits)), strict=True):
+        assert torch.equal(logits, context.run(circuit))
+
+
+@pytest.mark.parametrize("intervention", INTERVENTIONS)
+def test_the_limits_of_restoration(intervention):
+    rng = np.random.default_rng(3)
+    model, tokens = make_model(), make_tokens(rng)
+    context = make_context(model, intervention, tokens, make_tokens(rng))
+    circuit = Circuit.from_nodes(model.graph, ["a0.h0", "a0.h1", "m1", "a2.h1"])
+    assert torch.equal(context.run(circuit, restore=["m0"]), context.run(circuit))  # all kept
+    assert not torch.equal(context.run(circuit, restore=["m1"]), context.run(circuit))
+    everything = context.run(circuit, restore=model.graph.receivers)
+    torch.testing.assert_close(everything, dense.forward(model, tokens)[0][:, -1:])
+
+
+def test_a_large_run_is_recomputed_and_not_kept(monkeypatch):
+    monkeypatch.setattr(signals, "KEEP_BYTES", 0)
+    rng = np.random.default_rng(4)
+    model, tokens, donors = make_model(), make_tokens(rng), make_tokens(rng)
+    edges = ["input->m0", "m0->a1.h0<v>", "a1.h0->logits"]
+    context = Context.resample(model, tokens, donors, batch_size=2)
+    logits = context.run(Circuit.from_edges(model.graph, edges), restore=["m0"])
+    expected = dense.run(model, tokens, edges, "resample", donors, ["m0"])
+    torch.testing.assert_close(logits, expected[:, -1:])
+
+
+def test_the_plan_skips_what_cannot_matter():
+    graph = SMALL.graph
+    edges = [
+        *["input->m0", "m0->a1.h0<k>", "a1.h0->m2", "m2->logits"],
+        "input->m1",  # leads nowhere
+        "a2.h1->logits",  # `input` never reaches it
+    ]
+
+    def planned(resample):
+        plan = Plan(graph, np.zeros(len(graph.receivers), bool), resample, all_scored=False)
+        plan.add(Circuit.from_edges(graph, edges).mask)
+        mlps = [(step.layer, step.narrow) for step in plan.steps if isinstance(step, RunMlp)]
+        return mlps, sum(isinstance(step, Attend) for step in plan.steps)
+
+    assert planned(resample=True) == ([(0, False), (2, True)], 1)
+    assert planned(resample=False) == ([(0, False), (2, True)], 2)
+
+
+def test_folding_value_biases_changes_only_zero_replacement():
+    rng = np.random.default_rng(5)
+    model, tokens, other = make_model(), make_tokens(rng), make_tokens(rng)
+    circuit = Circuit.from_heads(model.graph, ["a1.h0"])
+    for intervention in INTERVENTIONS:
+        plain, folded = (
+            make_context(m, intervention, tokens, other).run(circuit)
+            for m in (model, model.with_folded_value_biases())
+        )
+        assert torch.allclose(plain, folded) == (intervention != "zero")
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_the_layer_functions_have_the_right_gradients(family):
+    network = network_of(make_model(family))
+
+    def layer(x):
+        attention = network.attention[0]
+        q, k, v = (part[0](attention.norm(x))[None] for part in attention.head_qkv)
+        x = x + attention.head_out[0](network.attend(q, k, v, torch.arange(3))[0])
+        return network.logits(x + network.mlps[0](x))
+
+    x = torch.randn(3, 12, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    assert torch.autograd.gradcheck(layer, x.requires_grad_())
+
+
+@pytest.mark.parametrize("intervention", INTERVENTIONS)
+@pytest.mark.parametrize("family", ["gpt2", "pythia"])
+def test_no_tensor_is_made_on_the_wrong_device(family, intervention):
+    rng = np.random.default_rng(6)
+    model = make_model(family).to(torch.float32, "meta")
+    context = make_context(model, intervention, make_tokens(rng), make_tokens(rng))
+    circuit = Circuit.from_heads(model.graph, ["a0.h1", "a2.h0"])
+    logits = context.run(circuit, [1, -1], restore=["m1"])
+    assert (logits.device.type, logits.shape) == ("meta", (5, 2, 9))
+
+
+def test_lower_precision_is_turned_off_and_then_restored(monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    with full_precision():
+        assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+    assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
+def test_the_readout_equals_the_definitions():
+    torch.manual_seed(0)
+    intact, logits = torch.randn(2, 3, 2, 40_000) * 5
+    options = torch.randint(40_000, (3, 2, 4))
+    readout = Reader(intact, options)(logits)
+    p, q = (torch.distributions.Categorical(logits=x.double()) for x in (intact, logits))
+    torch.testing.assert_close(readout.kl, torch.distributions.kl_divergence(p, q))
+    torch.testing.assert_close(readout.log_sum_exp, logits.double().logsumexp(-1))
+    assert readout.option_logits[2, 1, 3] == logits[2, 1, options[2, 1, 3]]
+    assert logits[1, 0, readout.top_token[1, 0]] == logits[1, 0].max()
+
+
+def test_later_edits_to_the_tokens_do_not_reach_a_context():
+    model, tokens = make_model(), torch.tensor([[1, 2, 3]])
+    context, circuit = Context.zero(model, tokens), Circuit.from_heads(model.graph, ["a0.h0"])
+    before = context.run(circuit)
+    tokens[0, -1] = 4
+    assert torch.equal(context.run(circuit), before)
+
+
+IDS = [[1, 2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m, c: Context.zero(m, [1, 2]), r"\[prompt, position\].*shape \[2\]"),
+        (lambda m, c: Context.zero(m, [[1, 2], [3]]), "of one length"),
+        (lambda m, c: Context.zero(m, [[1.0]]), "integers"),
+        (lambda m, c: Context.zero(m, [[7]]), "id 7.*0 to 6"),
+        (lambda m, c: Context.zero(m, [[-1]]), "id -1"),
+        (lambda m, c: Context.zero(m, [[0] * 7]), "at most 6"),
+        (lambda m, c: Context.zero(m, IDS, batch_size=0), "batch_size"),
+        (lambda m, c: Context.resample(m, IDS, [[1, 2]]), r"\[1, 3\].*\[1, 2\]"),
+        (lambda m, c: Context.mean(m, IDS, [[1, 2]]), "3 tokens but the bank's have 2"),
+        (lambda m, c: Context.zero(m, IDS).run(c, [3]), "from -3 to 2"),
+        (lambda m, c: Context.zero(m, IDS).run(c, -1), r"such as \[-1\]"),
+        (lambda m, c: Context.zero(m, IDS).run(c, restore="m0"), "list of names"),
+        (lambda m, c: Context.zero(m, IDS).run(c, restore=["a0.h0"]), "mean 'a0.h0<"),
+        (lambda m, c: Context.zero(m, IDS).run(["m0->logits"]), "Expected a Circuit"),
+        (lambda m, c: Context.zero(m, IDS).run_many(c), "use run"),
+        (lambda m, c: Context.zero(make_model("pythia"), IDS).run(c), "parallel blocks"),
+    ],
+)
+def test_bad_arguments_are_refused(call, message):
+    model = make_model()
+    with pytest.raises(MisrankError, match=message):
+        call(model, Circuit.from_heads(model.graph, []))

@@ -1,0 +1,122 @@
+"""The language tasks' prompts, read back as text, and how they are dealt."""
+
+import re
+from collections import Counter
+from string import ascii_uppercase
+
+import numpy as np
+import pytest
+from tokenizers import Tokenizer
+
+from misrank import MisrankError
+from misrank.storage.text import read_words
+from misrank.tasks.build import build_task
+from misrank.tasks.registry import TASKS
+from misrank.tasks.splits import Dealer
+from workspace import ROOT
+
+NAMES = ["ioi", "greater_than", "acronym"]
+PAPER = {"validation": 100, "test": 100, "bank": 100}
+BOS = r"<\|endoftext\|>"
+
+
+@pytest.fixture
+def dealer(gpt2_tokenizer):
+    def make(name, donors="same_split", seed=0, **word_lists):
+        spec = TASKS[name]
+        words = {key: read_words(ROOT / f"resources/words/{key}.txt") for key in spec.word_lists}
+        task = build_task(spec.builder, gpt2_tokenizer, 50256, words | word_lists)
+        return Dealer(task, name, seed, donors, 3)
+
+    return make
+
+
+def read(dealer):
+    """Each validation prompt's text and its donor's, and the text of P and N at each position."""
+    split, decode = dealer.freeze(PAPER).splits["validation"], dealer.task.decode
+    for index, tokens in enumerate(split.tokens):
+        sides = [
+            [[decode([i]) for i in options[mask]] for mask in (positive, ~positive)]
+            for options, positive in zip(split.options[index], split.positive[index], strict=True)
+        ]
+        yield decode(tokens), decode(split.sequences[split.donors[0, index]]), sides
+
+
+def test_ioi(dealer):
+    pattern = BOS + r"Then,( \w+) and( \w+) went to the (\w+)\.( \w+) gave a (\w+) to"
+    for text, donor, sides in read(dealer("ioi", "counterfactual")):
+        a, b, place, subject, thing = re.fullmatch(pattern, text).groups()
+        assert a != b == subject and sides == [[[a], [b]]]
+        x, y, donor_place, z, donor_thing = re.fullmatch(pattern, donor).groups()
+        assert len({a, b, x, y, z}) == 5 and (donor_place, donor_thing) == (place, thing)
+
+
+def test_greater_than(dealer):
+    pattern = BOS + r"The \w+ lasted from the year (1[1-7])(\d\d) to \1"
+    for text, donor, [[right, wrong]] in read(dealer("greater_than", "counterfactual")):
+        century, year = re.fullmatch(pattern, text).groups()
+        assert 2 <= int(year) <= 98
+        assert right == [f"{y:02}" for y in range(int(year) + 1, 100)]
+        assert wrong == [f"{y:02}" for y in range(int(year) + 1)]
+        assert donor == text.replace(century + year, century + "01")
+
+
+def test_acronym(dealer):
+    pattern = BOS + r"The (([A-Z])[a-z]+) (([A-Z])[a-z]+) (([A-Z])[a-z]+) \(\2\4"
+    for text, donor, sides in read(dealer("acronym", "counterfactual")):
+        groups = re.fullmatch(pattern, text).groups()
+        assert [right for right, _ in sides] == [[letter] for letter in groups[1::2]]
+        assert all(sorted(right + wrong) == list(ascii_uppercase) for right, wrong in sides)
+        assert len({*groups[::2], *re.fullmatch(pattern, donor).groups()[::2]}) == 6
+
+
+@pytest.mark.parametrize(("name", "length"), [("ioi", 16), ("greater_than", 11)])
+def test_prompts_are_what_the_tokenizer_makes_of_their_text(dealer, gpt2_tokenizer, name, length):
+    tokenizer = Tokenizer.from_file(str(gpt2_tokenizer))
+    for tokens in dealer(name).freeze(PAPER).splits["test"].tokens.tolist():
+        assert len(tokens) == length
+        assert tokens == [50256, *tokenizer.encode(tokenizer.decode(tokens[1:])).ids]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_lists_suffice_for_the_paper_and_ten_discovery_seeds(dealer, name):
+    more = {f"discovery {seed}": 100 for seed in range(810, 820)}
+    splits = dealer(name).freeze(PAPER | more).splits
+    assert len({tuple(row) for split in splits.values() for row in split.tokens}) == 1300
+    for key, split in dealer(name).freeze(PAPER).splits.items():
+        assert np.array_equal(split.tokens, splits[key].tokens)
+        assert np.array_equal(split.donors, splits[key].donors)
+
+
+@pytest.mark.parametrize(("size", "strata"), [(4, 1), (9, 1), (12, 2), (34, 6), (100, 7)])
+def test_donors_are_other_prompts_of_the_same_stratum(dealer, size, strata):
+    split = dealer("greater_than").freeze({"test": size}).splits["test"]
+    centuries = split.tokens[:, -1]
+    counts = Counter(centuries).values()
+    assert len(counts) == strata and max(counts) - min(counts) <= 1
+    assert split.donors.shape == (3, size) and (centuries[split.donors] == centuries).all()
+    assert all(len({prompt, *split.donors[:, prompt]}) == 4 for prompt in range(size))
+
+
+def test_a_counterfactual_that_is_not_random_is_drawn_once(dealer):
+    for name, draws in (("greater_than", 1), ("ioi", 3)):
+        assert len(dealer(name, "counterfactual").freeze(PAPER).splits["test"].donors) == draws
+
+
+def test_the_seed_decides_the_prompts_and_the_order_of_a_list_does_not(dealer):
+    def tokens(seed, places):
+        return dealer("ioi", seed=seed, places=places).freeze(PAPER).splits["test"].tokens
+
+    assert np.array_equal(
+        tokens(0, ["zoo", "park"]), tokens(0, ["park", "zoo", "zoo", "xyzzyplex"])
+    )
+    assert not np.array_equal(tokens(0, ["zoo", "park"]), tokens(1, ["zoo", "park"]))
+
+
+def test_more_prompts_than_there_are_is_refused(dealer):
+    few = dealer("ioi", names=["Ann", "Bob", "Tom", "Sam", "Joe"], places=["zoo"], objects=["key"])
+    assert len(few.freeze({"validation": 10, "test": 10}).splits["test"]) == 10
+    with pytest.raises(MisrankError, match=r"at most 20 distinct prompts.*need 21"):
+        few.freeze({"validation": 10, "test": 11})
+    with pytest.raises(MisrankError, match="Only 1 words of the list 'names'"):
+        dealer("ioi", names=["Ann"])

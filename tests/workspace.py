@@ -1,0 +1,60 @@
+"""A folder in which tests run the real workflow."""
+
+import re
+import shutil
+import subprocess
+import sys
+from copy import deepcopy
+from pathlib import Path
+
+import pandas as pd
+import yaml
+from snakemake.utils import update_config
+
+ROOT = Path(__file__).parent.parent
+TINY_STUDY = {
+    "results": "my 'tiny' results",
+    "tasks": ["greater_than", "acronym"],
+    "prompts": {"validation": 10, "test": 7, "bank": 4},
+    "edits": {"seeds": [810, 811], "bands": ["one", 0.05, 0.5]},
+    "analysis": {"metrics": ["kl", "ld", "pd", "agreement"]},
+    "suites": {"human": {"bootstrap_draws": 200, "seeds_per_shard": 2}},
+}
+
+
+class Workspace:
+    def __init__(self, folder, settings):
+        self.folder, self.settings = folder, deepcopy(settings)
+
+    @property
+    def results(self):
+        return self.folder / self.settings.get("results", "results")
+
+    def copy(self, folder):
+        shutil.copytree(self.folder, folder)
+        return Workspace(folder, self.settings)
+
+    def change(self, **settings):
+        update_config(self.settings, settings)
+        return self
+
+    def snakemake(self, *arguments, cores=2, succeeds=True):
+        (self.folder / "study.yaml").write_text(yaml.safe_dump(self.settings))
+        command = [sys.executable, "-m", "snakemake", *arguments, "--cores", str(cores)]
+        command += ["--snakefile", ROOT / "Snakefile", "--configfile", "study.yaml"]
+        done = subprocess.run(
+            command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        assert (done.returncode == 0) == succeeds, done.stdout
+        return done.stdout
+
+    def pending(self, *targets):
+        """How many jobs of each rule a run would start."""
+        output = self.snakemake(*targets, "--dry-run")
+        stats = output.partition("Job stats:")[2].partition("\ntotal")[0]
+        counts = {rule: int(n) for rule, n in re.findall(r"^(\w+) +(\d+)$", stats, re.MULTILINE)}
+        assert counts or "Nothing to be done" in output, output
+        return {rule: count for rule, count in counts.items() if rule not in ("all", "tables")}
+
+    def table(self, name):
+        return pd.read_csv(self.results / "tables" / f"{name}.csv", float_precision="round_trip")
