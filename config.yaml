@@ -1,4 +1,4 @@
-# A quick but real study: 30 prompts a split and 3 seeds, where the paper has 100 and 10. Its rates
+# A quick but real study: 20 prompts a split and 3 seeds, where the paper has 100 and 10. Its rates
 # are therefore noisy. For the paper's sizes, add `--configfile resources/paper.yaml`.
 # docs/settings.md gives every key's limits, and what reruns when it changes.
 
@@ -10,9 +10,9 @@ models:
   fold_value_biases: false  # true moves each head's constant output into b_O
 
 prompts:
-  validation: 30  # on which faithfulness F is measured
-  test: 30  # on which quality Q is measured
-  bank: 30  # over which `mean` averages
+  validation: 20  # on which faithfulness F is measured
+  test: 20  # on which quality Q is measured
+  bank: 20  # over which `mean` averages
   seed: 0  # for the prompts and their donors
   donors: same_split  # or counterfactual
   donor_draws: 3  # donors a prompt under `resample`

@@ -10,7 +10,7 @@ from transformer_lens import HookedTransformer
 
 from timing import seconds, serve
 
-BATCH_SIZES = (2, 4, 5, 10, 20, 50)
+BATCH_SIZES = (1, 2, 4, 10, 20)
 
 
 def our_name(node) -> str:
@@ -59,7 +59,7 @@ def measure(workload: dict) -> dict:
         # Its time does not depend on the circuit, so a few prompts find the best batch size.
         per_prompt = {}
         for size in BATCH_SIZES:
-            count = max(size, 20)
+            count = max(size, 4)
             trial = partial(run, model, prepare(model, task, size, count), [])
             per_prompt[size] = seconds(trial, repeats=2) / count
         best = min(per_prompt, key=per_prompt.get)
@@ -69,7 +69,7 @@ def measure(workload: dict) -> dict:
             keep_only(model, set(edges))
             logits = []
             results[name][label] = {
-                "seconds": seconds(partial(run, model, batches, logits), repeats=2),
+                "seconds": seconds(partial(run, model, batches, logits), repeats=1),
                 "batch_size": best,
                 "log_probs": torch.cat(logits).log_softmax(-1)[:, ::500].tolist(),
             }

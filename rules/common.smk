@@ -51,7 +51,14 @@ def table(name):
     return report(TABLES / f"{name}.csv", caption, category="Tables", labels={"table": name})
 
 
+def is_news(record):
+    """With --quiet rules, Snakemake still prints four lines a job beside its count of steps."""
+    return not str(record.msg).startswith(("Select jobs to", "Execute ", "Finished jobid"))
+
+
 def begin():
+    if any(quiet.name == "RULES" for quiet in workflow.output_settings.quiet or ()):
+        logger.addFilter(is_news)
     if workflow.local_exec:  # a cluster's login node need not have a GPU
         or_refuse(study.check_device)
     study.save_config()

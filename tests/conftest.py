@@ -5,6 +5,8 @@ import torch
 from huggingface_hub import hf_hub_download
 
 import misrank
+
+torch.set_num_threads(1)  # on tiny tensors, threads only wait for each other
 from workspace import TINY_STUDY, Workspace
 
 

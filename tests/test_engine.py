@@ -187,11 +187,13 @@ def test_no_tensor_is_made_on_the_wrong_device(family, intervention):
     assert (logits.device.type, logits.shape) == ("meta", (5, 2, 9))
 
 
-def test_lower_precision_is_turned_off_and_then_restored(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+def test_lower_precision_is_turned_off_and_then_restored():
+    matmul = torch.backends.cuda.matmul
+    matmul.fp32_precision = "tf32"
     with full_precision():
-        assert torch.backends.cuda.matmul.fp32_precision == "ieee"
-    assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+        inside = matmul.fp32_precision
+    after, matmul.fp32_precision = matmul.fp32_precision, "none"
+    assert (inside, after) == ("ieee", "tf32")
 
 
 def test_the_readout_equals_the_definitions():

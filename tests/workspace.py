@@ -57,4 +57,4 @@ class Workspace:
         return {rule: count for rule, count in counts.items() if rule not in ("all", "tables")}
 
     def table(self, name):
-        return pd.read_csv(self.results / "tables" / f"{name}.csv", float_precision="round_trip")
+        return pd.read_csv(self.results / "tables" / f"{name}.csv")

@@ -19,4 +19,4 @@ def write_table(path: Path, rows: pd.DataFrame | Iterable[Mapping[str, Any]]) ->
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, float_precision="round_trip", keep_default_na=False, na_values=[""])
+    return pd.read_csv(path, keep_default_na=False, na_values=[""])
