@@ -14,6 +14,7 @@ include: "rules/models.smk"
 include: "rules/prompts.smk"
 include: "rules/activations.smk"
 include: "rules/circuits.smk"
+include: "rules/interpbench.smk"
 include: "rules/scoring.smk"
 include: "rules/analysis.smk"
 include: "rules/report.smk"
@@ -23,6 +24,7 @@ rule all:
     default_target: True
     input:
         rules.write_tables.output,
+        rules.write_case_tables.output,
         expand(rules.plot_bands.output, metric=study.metrics),
         expand(rules.plot_scatter.output, task=study.tasks),
         rules.summarise.output,
@@ -31,6 +33,7 @@ rule all:
 rule tables:
     input:
         rules.write_tables.output,
+        rules.write_case_tables.output,
 
 
 onstart:

@@ -3,11 +3,13 @@
 # docs/settings.md gives every key's limits, and what reruns when it changes.
 
 results: results  # the folder for everything that the workflow writes
-tasks: [ioi, greater_than, acronym]
+tasks: [ioi, greater_than, acronym, case_111, case_25]  # docs/settings.md lists all fourteen
 
 models:
   folders: {}  # local copies, as {gpt2: /data/gpt2}; other models come from the hub
   fold_value_biases: false  # true moves each head's constant output into b_O
+  interpbench: stand-in  # models trained here, or `published` for the benchmark's own
+  stand_in_seed: 0  # for training them
 
 prompts:
   validation: 20  # on which faithfulness F is measured
@@ -39,6 +41,14 @@ suites:
     bootstrap_draws: 1000
     dtype: float32  # or float64
     seeds_per_shard: 1  # seeds that one scoring job takes
+    edit_seed_offset: 0  # an edit of k swaps is drawn with its seed plus k times this
+  interpbench:  # the cases, with the same keys
+    atol: 1.0e-12
+    rtol: 1.0e-9
+    bootstrap_draws: 10000
+    dtype: float64
+    seeds_per_shard: 3
+    edit_seed_offset: 100000
 
 compute:  # a change here reruns nothing
   device: auto  # or cpu, cuda

@@ -1,6 +1,11 @@
 # The paper's sizes, laid over config.yaml: snakemake --cores 2 --configfile resources/paper.yaml
 
 results: results-paper
+tasks: [ioi, greater_than, docstring, acronym, case_113, case_97, case_2, case_82, case_111,
+        case_45, case_58, case_93, case_103, case_25]
+
+models:
+  interpbench: published
 
 prompts:
   validation: 100
@@ -9,3 +14,7 @@ prompts:
 
 edits:
   seeds: [810, 811, 812, 813, 814, 815, 816, 817, 818, 819]
+
+suites:
+  interpbench:
+    seeds_per_shard: 10

@@ -7,11 +7,13 @@ rule load_reference:
         circuits=TASK / "circuits/reference.json",
     log:
         LOGS / "load_reference/{task}.log",
+    wildcard_constraints:
+        task=tasks_of("human"),
     conda:
         ENV
     params:
         launch=launch,
-        step=step("load_reference"),
+        step=step("load_reference", lambda w: {"graph": str(GRAPHS[TASKS[w.task].model])}),
     shell:
         RUN_STEP
 
@@ -33,6 +35,7 @@ rule edit_reference:
             lambda w: {
                 "seeds": study.edit_blocks(w.task)[w.block],
                 "bands": sorted(cfg.edits.bands, key=str),
+                "seed_offset": study.suite(w.task).edit_seed_offset,
             },
         ),
     shell:

@@ -1,7 +1,7 @@
 import sys
 
 from misrank.errors import MisrankError
-from misrank.tasks.registry import TASKS
+from misrank.tasks.registry import GRAPHS, TASKS
 from misrank.workflow.launch import launcher, step
 from misrank.workflow.study import Study
 
@@ -35,10 +35,15 @@ RUN_STEP = "{params.launch:q} {params.step:q} {log:q}"
 
 wildcard_constraints:
     task="|".join(TASKS),
-    model="[^/]+",
+    model="|".join(GRAPHS),
+    case="[0-9]+",
     split="validation|test",
     block="[0-9-]+",
     metric="|".join(study.metrics),
+
+
+def tasks_of(suite):
+    return "|".join(task for task, spec in TASKS.items() if spec.suite == suite)
 
 
 def model_files(wildcards):

@@ -8,11 +8,12 @@ rule export_model:
         tokenizer=RESULTS / "models/{model}/tokenizer.json",
     log:
         LOGS / "export_model/{model}.log",
+    priority: 1  # if a model can't be fetched, say so before any heavy work
     conda:
         ENV
     threads: cfg.compute.threads
     params:
         launch=launch,
-        step=step("export_model", lambda w: {"source": study.source(w.model)}),
+        step=step("export_model", lambda w: {"source": study.folder(w.model) or w.model}),
     shell:
         RUN_STEP

@@ -5,9 +5,9 @@ import torch
 from huggingface_hub import hf_hub_download
 
 import misrank
+from workspace import TINY_STUDY, Workspace
 
 torch.set_num_threads(1)  # on tiny tensors, threads only wait for each other
-from workspace import TINY_STUDY, Workspace
 
 
 @pytest.fixture(scope="session")
@@ -36,8 +36,8 @@ def tiny_gpt2(tmp_path_factory):
 @pytest.fixture(scope="session")
 def study(tmp_path_factory, tiny_gpt2):
     """A finished run of the real workflow. Tests that would change it take `copy` instead."""
-    settings = TINY_STUDY | {"models": {"folders": {"gpt2": str(tiny_gpt2)}}}
-    workspace = Workspace(tmp_path_factory.mktemp("study"), settings)
+    workspace = Workspace(tmp_path_factory.mktemp("study"), TINY_STUDY)
+    workspace.change(models={"folders": {"gpt2": str(tiny_gpt2)}})
     workspace.output = workspace.snakemake()
     return workspace
 

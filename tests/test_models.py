@@ -9,6 +9,7 @@ import torch
 import dense
 import misrank
 from misrank import MisrankError
+from misrank.engine import layers
 from misrank.models.architecture import Architecture
 from misrank.models.random import random_model
 
@@ -32,7 +33,7 @@ def test_a_folder_gives_the_logits_of_transformers(tiny_gpt2):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"scale_attn_by_inverse_layer_idx": True}, "does not reproduce the model .*odd"),
+        ({"scale_attn_by_inverse_layer_idx": True}, "odd.* has scale_attn_by_inverse_layer_idx"),
         ({"activation_function": "tanh"}, "odd.* has the activation 'tanh'"),
     ],
 )
@@ -42,6 +43,12 @@ def test_a_model_that_we_would_get_wrong_is_refused(tiny_gpt2, tmp_path, change,
     (folder / "config.json").write_text(json.dumps(config | change))
     with pytest.raises(MisrankError, match=message):
         misrank.load_model(folder)
+
+
+def test_a_forward_pass_that_differs_from_the_original_is_refused(tiny_gpt2, monkeypatch):
+    monkeypatch.setitem(layers._ACTIVATIONS, "gelu_tanh", torch.relu)
+    with pytest.raises(MisrankError, match=r"does not reproduce the model .*tiny gpt2"):
+        misrank.load_model(tiny_gpt2)
 
 
 def test_a_folder_without_a_model_is_refused(tmp_path):

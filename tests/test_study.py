@@ -12,6 +12,7 @@ from matplotlib.image import imread
 
 import dense
 import misrank
+from misrank.edits import edit
 from misrank.storage.circuits import read_entries
 from workspace import ROOT
 
@@ -107,7 +108,8 @@ def test_misranking_can_be_recounted_exactly(study):
     scores = validation.set_index(["task", "circuit", "intervention", "metric"])["score"].to_dict()
     assert table["misranked"].sum() > 20 and "all" in set(table["task"])
     for cell in table.itertuples():
-        deficits, pairs = recount(circuits, scores, cell, 1e-6, 1e-6)
+        tolerance = (1e-6, 1e-6) if cell.suite == "human" else (1e-12, 1e-9)
+        deficits, pairs = recount(circuits, scores, cell, *tolerance)
         assert (cell.misranked, cell.pairs) == (len(deficits), pairs)
         assert cell.rate == len(deficits) / pairs if pairs else np.isnan(cell.rate)
         mean = np.mean(deficits) if deficits else np.nan
@@ -128,6 +130,39 @@ def test_the_anchors(study):
     assert semantic["q"] == pytest.approx(semantic["intact_accuracy"])
 
 
+def test_a_stand_in_is_labelled_and_never_pooled_with_published_models(study):
+    for path in (study.results / "tables").iterdir():
+        table = study.table(path.stem)
+        assert ((table["weights"] == "stand-in") == (table["suite"] == "interpbench")).all()
+        assert set(table[table["task"] == "case_25"]["weights"]) == {"stand-in"}
+    assert "Case 25" in study.output
+    assert study.output.count("Case 25") == study.output.count("Case 25 (stand-in)")
+
+
+def test_the_tables_about_cases(study):
+    (closure,) = study.table("closures").to_dict("records")
+    assert closure["native_nodes"] == "a0.h0 a0.h1 m0 m1"
+    assert (closure["closure_size"], closure["universe"]) == (72, 110)
+    assert 0 < closure["largest_discrepancy"] < 1e-10
+    (stand_in,) = study.table("stand_ins").itertuples()
+    assert stand_in.reference_q >= 0.97 and stand_in.errors_removed >= 0.8
+    assert stand_in.interchange_accuracy > stand_in.constant_interchange_accuracy
+    bands = study.table("bands").query("task == 'case_25'")
+    assert bands[["swaps", "attainable", "distinct"]].to_numpy().tolist() == [
+        [1, True, 2],
+        [4, True, 2],
+        [54, False, 0],
+    ]
+
+
+def test_a_cases_edits_offset_their_seed(study):
+    folder = study.results / "tasks/case_25/circuits"
+    reference = read_entries([folder / "reference.json"])[0].circuit
+    entry = read_entries([folder / "edit/810-811.json"])[1]
+    assert entry.origin == {"seed": 810, "swaps": 4}
+    assert entry.circuit == edit(reference, 4, 400_810)
+
+
 def outputs(study):
     files = [path.relative_to(study.results) for path in study.results.rglob("*") if path.is_file()]
     return [path for path in files if path.parts[0] not in ("logs", "provenance", "config.yaml")]
@@ -137,12 +172,12 @@ def test_every_output_has_its_provenance(study):
     def digest(path):
         return hashlib.sha256(path.read_bytes()).hexdigest()
 
-    weights = digest(study.results / "models/gpt2/weights.safetensors")
+    weights = {p.name: digest(p / "weights.safetensors") for p in study.results.glob("models/*")}
     assert len(outputs(study)) > 40
     for path in outputs(study):
         record = json.loads((study.results / "provenance" / f"{path}.json").read_text())
         assert record["sha256"] == digest(study.results / path)
-        assert record["weights"]["gpt2"] == weights or path.parts[1].startswith("case_")
+        assert record["weights"] and record["weights"].items() <= weights.items()
         assert record["versions"]["torch"] == torch.__version__
         assert record.keys() >= {"rule", "settings", "code", "device", "started", "seconds"}
         for source in record["inputs"]:

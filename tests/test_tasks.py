@@ -8,15 +8,17 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer
 
-from misrank import MisrankError
+from misrank import Circuit, Context, MisrankError
+from misrank.models.architecture import Architecture
 from misrank.storage.text import read_words
-from misrank.tasks.build import build_task
+from misrank.tasks.base import Materials, build_task
 from misrank.tasks.registry import TASKS
 from misrank.tasks.splits import Dealer
 from workspace import ROOT
 
-NAMES = ["ioi", "greater_than", "acronym"]
+NAMES = ["ioi", "greater_than", "docstring", "acronym"]
 PAPER = {"validation": 100, "test": 100, "bank": 100}
+GPT2 = Architecture(12, 12, 768, 64, 3072, 50257, 50257, 1024, bos_token_id=50256)
 BOS = r"<\|endoftext\|>"
 
 
@@ -25,7 +27,7 @@ def dealer(gpt2_tokenizer):
     def make(name, donors="same_split", seed=0, **word_lists):
         spec = TASKS[name]
         words = {key: read_words(ROOT / f"resources/words/{key}.txt") for key in spec.word_lists}
-        task = build_task(spec.builder, gpt2_tokenizer, 50256, words | word_lists)
+        task = build_task(spec.builder, Materials(name, GPT2, gpt2_tokenizer, words | word_lists))
         return Dealer(task, name, seed, donors, 3)
 
     return make
@@ -68,6 +70,26 @@ def test_acronym(dealer):
         assert [right for right, _ in sides] == [[letter] for letter in groups[1::2]]
         assert all(sorted(right + wrong) == list(ascii_uppercase) for right, wrong in sides)
         assert len({*groups[::2], *re.fullmatch(pattern, donor).groups()[::2]}) == 6
+
+
+def test_docstring(dealer):
+    pattern = (
+        BOS
+        + r'\ndef f\(self,( \w+),( \w+),( \w+),( \w+),( \w+),( \w+)\):\n    """(\w+ \w+ \w+)\n\n'
+        r"    :param\3:( \w+ \w+)\n    :param\4:( \w+ \w+)\n    :param"
+    )
+    for text, donor, [[right, wrong]] in read(dealer("docstring", "counterfactual")):
+        own, other = (re.fullmatch(pattern, prompt).groups() for prompt in (text, donor))
+        assert right == [own[4]] and wrong == [*own[:4], own[5]]
+        assert len({*own[:6], *other[:6]}) == 12 and own[6:] == other[6:]
+
+
+def test_gpt2_does_docstring_better_than_chance(dealer, gpt2):
+    split = dealer("docstring").freeze({"test": 24}).splits["test"]
+    full = Circuit.from_nodes(gpt2.graph, gpt2.graph.sources)
+    logits = Context.zero(gpt2, split.tokens).run(full).cpu().numpy()
+    answers = np.take_along_axis(logits, split.options, -1).argmax(-1)
+    assert (answers == split.positive.argmax(-1)).mean() > 2 / 6
 
 
 @pytest.mark.parametrize(("name", "length"), [("ioi", 16), ("greater_than", 11)])

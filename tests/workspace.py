@@ -14,11 +14,14 @@ from snakemake.utils import update_config
 ROOT = Path(__file__).parent.parent
 TINY_STUDY = {
     "results": "my 'tiny' results",
-    "tasks": ["greater_than", "acronym"],
+    "tasks": ["greater_than", "acronym", "case_25"],
     "prompts": {"validation": 10, "test": 7, "bank": 4},
-    "edits": {"seeds": [810, 811], "bands": ["one", 0.05, 0.5]},
+    "edits": {"seeds": [810, 811], "bands": ["one", 0.05, 0.75]},
     "analysis": {"metrics": ["kl", "ld", "pd", "agreement"]},
-    "suites": {"human": {"bootstrap_draws": 200, "seeds_per_shard": 2}},
+    "suites": {
+        "human": {"bootstrap_draws": 200, "seeds_per_shard": 2},
+        "interpbench": {"bootstrap_draws": 200},
+    },
 }
 
 

@@ -106,7 +106,7 @@ class Prompts(Section):
     @model_validator(mode="after")
     def _enough_donors(self) -> Self:
         for split in ("validation", "test"):
-            if self.donors == "same_split" and getattr(self, split) <= self.donor_draws:
+            if getattr(self, split) <= self.donor_draws:
                 raise ValueError(
                     f"needs `{split}` above `donor_draws` ({self.donor_draws}), since a prompt's "
                     "donors are other prompts of its split"
@@ -152,15 +152,28 @@ class Suite(Section):
     bootstrap_draws: Draws = 1000
     dtype: Dtype = "float32"
     seeds_per_shard: Positive = 1
+    edit_seed_offset: Seed = 0
+
+
+class InterpBenchSuite(Suite):
+    atol: Tolerance = 1e-12
+    rtol: Tolerance = 1e-9
+    bootstrap_draws: Draws = 10_000
+    dtype: Dtype = "float64"
+    seeds_per_shard: Positive = 10
+    edit_seed_offset: Seed = 100_000
 
 
 class Suites(Section):
     human: Suite = Suite()
+    interpbench: InterpBenchSuite = InterpBenchSuite()
 
 
 class Models(Section):
     folders: dict[Annotated[str, _one_of({spec.model: 0 for spec in TASKS.values()})], Folder] = {}
     fold_value_biases: bool = False
+    interpbench: Annotated[str, _one_of(["published", "stand-in"])] = "published"
+    stand_in_seed: Seed = 0
 
 
 class Scoring(Section):

@@ -8,6 +8,7 @@ import torch
 from misrank.engine.activations import intact_run
 from misrank.engine.layers import network_of
 from misrank.errors import MisrankError
+from misrank.models import interpbench
 from misrank.models.lens import Original, boot
 from misrank.models.model import Model
 from misrank.models.placement import place
@@ -22,7 +23,7 @@ def load_model(
     device: torch.device | str = "auto",
     fold_value_biases: bool = False,
 ) -> Model:
-    """Load a model by its hub name, from a Hugging Face folder, or from the workflow's export.
+    """Load a model from the hub, or a folder: Hugging Face's, an InterpBench case's, or an export.
 
     `dtype` is float32 or float64, and `device` is "auto", "cpu" or "cuda". `fold_value_biases`
     moves each head's constant output into b_O, which changes what zero replacement removes.
@@ -31,6 +32,8 @@ def load_model(
     folder = Path(name).expanduser()
     if (folder / "architecture.json").is_file():
         model = Model.read(folder / "architecture.json", folder / "weights.safetensors")
+    elif (folder / interpbench.WEIGHTS).is_file():
+        model = interpbench.read_case(folder)
     else:
         model, _ = verified(boot(str(folder) if folder.is_dir() else fspath(name)))
     return place_model(model)

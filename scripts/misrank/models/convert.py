@@ -1,5 +1,6 @@
 """From the names and shapes of TransformerLens to ours. Needs its values, not the package."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -23,12 +24,30 @@ _ACTIVATIONS: dict[object, Activation] = {
 _NORMS: dict[object, NormKind] = {"LN": "layer", "RMS": "rms", None: "none"}
 
 
+# Options that change the computation, with the only value that the engine implements.
+_FIXED = {
+    "use_attn_scale": True,
+    "use_local_attn": False,
+    "use_qk_norm": False,
+    "post_embedding_ln": False,
+    "use_normalization_before_and_after": False,
+    "attn_scores_soft_cap": -1,
+    "output_logits_soft_cap": -1,
+    "scale_attn_by_inverse_layer_idx": False,
+}
+
+
 def convert(name: str, config: Mapping[str, Any], parameters: Mapping[str, Tensor]) -> Model:
-    architecture = _architecture(name, config)
     try:
+        architecture = _architecture(name, config)
         weights = _weights(architecture, parameters)
     except KeyError as error:
-        raise _unsupported(name, f"no dense weight {error}") from error
+        raise _unsupported(name, f"no {error}") from error
+    a = architecture
+    shapes = weights["0.qkv.weight"].shape, weights["embed"].shape, weights["unembed.bias"].shape
+    fits = shapes == ((3, a.n_heads, a.d_head, a.d_model), (a.d_vocab, a.d_model), (a.d_vocab_out,))
+    if not fits or f"blocks.{a.n_layers}.attn.W_Q" in parameters:
+        raise MisrankError(f"The weights of {name!r} don't fit its config. Use files of one model.")
     return Model(architecture, {key: w.detach().contiguous() for key, w in weights.items()})
 
 
@@ -45,6 +64,13 @@ def _architecture(name: str, config: Mapping[str, Any]) -> Architecture:
             raise _unsupported(name, f"the {feature} {value!r}")
         return choices[value]
 
+    for option, allowed in _FIXED.items():
+        if config.get(option) not in (None, allowed):
+            raise _unsupported(name, f"{option}={config[option]}")
+    if (scale := config.get("attn_scale") or -1) > 0 and not math.isclose(
+        scale**2, config["d_head"]
+    ):
+        raise _unsupported(name, f"attn_scale={scale}")
     positions = config.get("positional_embedding_type", "standard")
     rotary = choose("position encoding", positions, {"standard": False, "rotary": True})
     rope = config.get("rope_parameters") or {}

@@ -10,8 +10,9 @@ def run(job: Job) -> None:
     reference = reference_of(read_entries(job.inputs["reference"]))
     size, universe = len(reference), len(reference.kept)
     counts = sorted({swap_count(band, size) for band in job.settings["bands"]})
+    offset = job.settings["seed_offset"]
     entries = [
-        Entry("edit", edit(reference, swaps, seed), {"seed": seed, "swaps": swaps})
+        Entry("edit", edit(reference, swaps, seed + offset * swaps), {"seed": seed, "swaps": swaps})
         for seed in job.settings["seeds"]
         for swaps in counts
         if attainable(swaps, size, universe)

@@ -5,7 +5,7 @@ import torch
 from misrank.loading import verified
 from misrank.models.lens import boot
 from misrank.steps.job import Job, logger
-from misrank.storage.provenance import sha256
+from misrank.steps.model_job import save_model
 
 
 def run(job: Job) -> None:
@@ -15,7 +15,6 @@ def run(job: Job) -> None:
     original = boot(source)
     model, gap = verified(original)
     logger.info(f"the engine matches TransformerLens within {gap:.1e} in log-probability")
-    model.write(job.outputs["architecture"], job.outputs["weights"])
-    job.outputs["tokenizer"].write_text(original.tokenizer_json(), encoding="utf-8")
-    job.notes["weights"] = {job.wildcards["model"]: sha256(job.outputs["weights"])}
+    save_model(job, model)
+    job.outputs["tokenizer"].write_text(original.tokenizer_json, encoding="utf-8")
     job.notes["largest_log_probability_gap"] = gap

@@ -6,8 +6,8 @@ from string import ascii_uppercase
 
 from numpy.random import Generator
 
-from misrank.tasks.base import Prompt, Tokens, pick
-from misrank.tasks.vocabulary import LanguageTask, Vocabulary
+from misrank.tasks.base import Materials, Prompt, Tokens, pick
+from misrank.tasks.language import LanguageTask
 
 
 class Acronym(LanguageTask):
@@ -15,16 +15,16 @@ class Acronym(LanguageTask):
 
     positions = (-3, -2, -1)
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        super().__init__(vocabulary)
+    def __init__(self, materials: Materials) -> None:
+        super().__init__(materials)
         # A capital is one token at the start of a word and another in the acronym.
-        self._letter_of = {vocabulary.token(f" {c}"): vocabulary.token(c) for c in ascii_uppercase}
-        self._words = vocabulary.words(
-            "acronym_words", lambda _, ids: len(ids) == 2 and ids[0] in self._letter_of, at_least=6
+        self._letter_of = {self.token(f" {c}"): self.token(c) for c in ascii_uppercase}
+        self._words = self.words(
+            "acronym_words", lambda ids: len(ids) == 2 and ids[0] in self._letter_of, at_least=6
         )
         self._start, self._bracket = (
-            (vocabulary.bos, vocabulary.token("The")),
-            vocabulary.token(" ("),
+            (self.bos, self.token("The")),
+            self.token(" ("),
         )
 
     def capacity(self, stratum: int) -> int:

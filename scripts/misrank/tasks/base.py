@@ -1,11 +1,15 @@
 """The interface that every task implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
 from typing import TypeVar
 
 from numpy.random import Generator
+
+from misrank.models.architecture import Architecture
 
 T = TypeVar("T")
 Tokens = tuple[int, ...]
@@ -18,11 +22,22 @@ class Prompt:
     positive: Sequence[Sequence[bool]]  # [scored position][option]: whether it is in P
 
 
+@dataclass(frozen=True)
+class Materials:
+    """What a task is made from, and its constructor's only argument."""
+
+    task: str
+    architecture: Architecture
+    tokenizer: Path | None
+    word_lists: Mapping[str, Sequence[str]]
+
+
 class Task(ABC):
     positions: Sequence[int] = (-1,)  # the scored ones
     strata: Sequence[int] = (0,)
     # Whether any answer in P counts as agreement, and not only the intact model's own answer.
     semantic_agreement = False
+    has_counterfactuals = True  # without them, donors always come from the same split
 
     @abstractmethod
     def capacity(self, stratum: int) -> int:
@@ -31,13 +46,17 @@ class Task(ABC):
     @abstractmethod
     def sample(self, rng: Generator, stratum: int) -> Prompt: ...
 
-    @abstractmethod
     def counterfactual(self, rng: Generator, tokens: Tokens) -> Tokens:
         """A donor of the same length, without what the answer depends on."""
+        raise NotImplementedError
 
     @abstractmethod
     def decode(self, tokens: Sequence[int]) -> str:
         """A prompt as people read it."""
+
+
+def build_task(builder: str, materials: Materials) -> Task:
+    return resolve_name(builder)(materials)
 
 
 def pick(rng: Generator, items: Sequence[T], count: int) -> list[T]:

@@ -2,8 +2,8 @@
 
 from numpy.random import Generator
 
-from misrank.tasks.base import Prompt, Tokens, pick
-from misrank.tasks.vocabulary import LanguageTask, Vocabulary
+from misrank.tasks.base import Materials, Prompt, Tokens, pick
+from misrank.tasks.language import LanguageTask
 
 
 class GreaterThan(LanguageTask):
@@ -12,20 +12,20 @@ class GreaterThan(LanguageTask):
     strata = range(11, 18)  # the centuries
     semantic_agreement = True
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        super().__init__(vocabulary)
-        self._events = vocabulary.one_token_words("events")
-        self._endings = [vocabulary.token(f"{year:02}") for year in range(100)]
-        self._centuries = {century: vocabulary.token(f" {century}") for century in self.strata}
+    def __init__(self, materials: Materials) -> None:
+        super().__init__(materials)
+        self._events = self.one_token_words("events")
+        self._endings = [self.token(f"{year:02}") for year in range(100)]
+        self._centuries = {century: self.token(f" {century}") for century in self.strata}
         self._years = {
             century: [
                 year
                 for year in range(2, 99)
-                if vocabulary.encode(f" {century}{year:02}") == (token, self._endings[year])
+                if self.encode(f" {century}{year:02}") == (token, self._endings[year])
             ]
             for century, token in self._centuries.items()
         }
-        self._template = vocabulary.template(
+        self._template = self.template(
             "The {event} lasted from the year {century}{year} to {century}"
         )
 

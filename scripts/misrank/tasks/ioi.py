@@ -2,19 +2,19 @@
 
 from numpy.random import Generator
 
-from misrank.tasks.base import Prompt, Tokens, pick
-from misrank.tasks.vocabulary import LanguageTask, Vocabulary
+from misrank.tasks.base import Materials, Prompt, Tokens, pick
+from misrank.tasks.language import LanguageTask
 
 
 class Ioi(LanguageTask):
     """The subject is the second name, so the answer is the first."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        super().__init__(vocabulary)
-        self._names = vocabulary.one_token_words("names", at_least=5)
-        self._places = vocabulary.one_token_words("places")
-        self._objects = vocabulary.one_token_words("objects")
-        self._template = vocabulary.template(
+    def __init__(self, materials: Materials) -> None:
+        super().__init__(materials)
+        self._names = self.one_token_words("names", at_least=5)
+        self._places = self.one_token_words("places")
+        self._objects = self.one_token_words("objects")
+        self._template = self.template(
             "Then, {a} and {b} went to the {place}. {subject} gave a {object} to"
         )
 

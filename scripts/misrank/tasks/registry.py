@@ -2,24 +2,34 @@
 
 from dataclasses import dataclass
 
+from misrank.graph import Graph
+
 
 @dataclass(frozen=True)
 class TaskSpec:
     title: str
-    suite: str
-    model: str
     builder: str  # "module:class", a subclass of tasks.base.Task
     word_lists: tuple[str, ...] = ()  # in resources/words
+    suite: str = "human"
+    model: str = "gpt2"
 
 
 TASKS = {
-    "ioi": TaskSpec(
-        "IOI", "human", "gpt2", "misrank.tasks.ioi:Ioi", ("names", "places", "objects")
+    "ioi": TaskSpec("IOI", "misrank.tasks.ioi:Ioi", ("names", "places", "objects")),
+    "greater_than": TaskSpec("Greater-Than", "misrank.tasks.greater_than:GreaterThan", ("events",)),
+    "docstring": TaskSpec(
+        "Docstring",
+        "misrank.tasks.docstring:Docstring",
+        ("arguments", "descriptions"),
+        model="attn-only-4l",
     ),
-    "greater_than": TaskSpec(
-        "Greater-Than", "human", "gpt2", "misrank.tasks.greater_than:GreaterThan", ("events",)
-    ),
-    "acronym": TaskSpec(
-        "Acronym", "human", "gpt2", "misrank.tasks.acronym:Acronym", ("acronym_words",)
-    ),
+    "acronym": TaskSpec("Acronym", "misrank.tasks.acronym:Acronym", ("acronym_words",)),
+    **{
+        f"case_{case}": TaskSpec(
+            f"Case {case}", "misrank.interpbench.task:CaseTask", (), "interpbench", "interpbench"
+        )
+        for case in (113, 97, 2, 82, 111, 45, 58, 93, 103, 25)
+    },
 }
+# The graphs that the references in resources/references belong to.
+GRAPHS = {"gpt2": Graph(12, 12), "attn-only-4l": Graph(4, 8, has_mlps=False)}

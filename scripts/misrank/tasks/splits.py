@@ -63,7 +63,7 @@ class Dealer:
         sequences = np.array([prompt.tokens for prompt in prompts])
         if not donate:
             donors = np.empty((0, len(prompts)), dtype=np.int64)
-        elif self.donors == "counterfactual":
+        elif self.donors == "counterfactual" and self.task.has_counterfactuals:
             sequences, donors = self._counterfactuals(rng, prompts)
         else:
             donors = same_split_donors(rng, np.array(strata), self.donor_draws)

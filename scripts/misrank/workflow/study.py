@@ -18,6 +18,7 @@ class Study:
         self.config = parse_config(values)
         self.results = Path(self.config.results).expanduser()
         self.tasks = self.config.tasks
+        self.cases = [task for task in self.tasks if TASKS[task].suite == "interpbench"]
         self.titles = {task: TASKS[task].title for task in self.tasks}
         # Q is agreement, so that metric is always computed.
         self.metrics = list(dict.fromkeys([*self.config.analysis.metrics, "agreement"]))
@@ -29,22 +30,30 @@ class Study:
     def suite(self, task: str) -> Suite:
         return getattr(self.config.suites, TASKS[task].suite)
 
-    def source(self, model: str) -> str:
-        """The hub name or the folder from which a model is loaded."""
-        folder = self.config.models.folders.get(model)
-        return str(Path(folder).expanduser()) if folder else model
+    def labels(self, task: str) -> dict[str, str]:
+        weights = self.config.models.interpbench if task in self.cases else "published"
+        return {"suite": TASKS[task].suite, "task": task, "weights": weights}
 
-    def source_files(self, model: str) -> list[Path]:
+    def folder(self, model: str) -> str | None:
+        """The local folder that the user gave for a model, if any."""
+        folder = self.config.models.folders.get(model)
+        return str(Path(folder).expanduser()) if folder else None
+
+    def source_files(self, model: str, subfolder: str = "") -> list[Path]:
         """The files of a local model, so that new weights in its folder are noticed."""
-        if model not in self.config.models.folders:
-            return []
-        return sorted(path for path in Path(self.source(model)).iterdir() if path.is_file())
+        folder = self.folder(model)
+        paths = Path(folder, subfolder).glob("*") if folder else []
+        return sorted(path for path in paths if path.is_file())
 
     def exported(self, task: str, *kinds: str) -> dict[str, Path]:
-        """Those files of a task's model that a rule reads."""
-        folder = self.results / "models" / TASKS[task].model
-        suffixes = {"architecture": "json", "weights": "safetensors", "tokenizer": "json"}
-        return {kind: folder / f"{kind}.{suffixes[kind]}" for kind in kinds}
+        """Those files of a task's model that a rule reads. A case has no tokenizer."""
+        name = TASKS[task].model
+        if name == "interpbench":
+            is_stand_in = self.config.models.interpbench == "stand-in"
+            name = task.replace("case", "stand-in") if is_stand_in else task
+            kinds = tuple(kind for kind in kinds if kind != "tokenizer")
+        folder = self.results / "models" / name
+        return {k: folder / f"{k}.{'safetensors' if k == 'weights' else 'json'}" for k in kinds}
 
     def word_lists(self, task: str) -> list[Path]:
         return [self.resources / "words" / f"{name}.txt" for name in TASKS[task].word_lists]
@@ -78,10 +87,7 @@ class Study:
         return files
 
     def task_labels(self) -> list[dict[str, Any]]:
-        return [
-            {"task": task, "suite": TASKS[task].suite, "weights": "published", "methods": ["edit"]}
-            for task in self.tasks
-        ]
+        return [self.labels(task) | {"methods": ["edit"]} for task in self.tasks]
 
     def check_device(self) -> None:
         if self.config.compute.device == "cuda":
@@ -107,8 +113,8 @@ class Study:
                 "would be overwritten. Name a folder of its own."
             )
         for model in self.config.models.folders:
-            if not Path(self.source(model)).is_dir():
+            if not Path(str(self.folder(model))).is_dir():
                 raise MisrankError(
-                    f"The setting `models.folders.{model}` has {self.source(model)!r}, which is "
+                    f"The setting `models.folders.{model}` has {self.folder(model)!r}, which is "
                     "not a folder. Correct it, or remove it to download the model."
                 )

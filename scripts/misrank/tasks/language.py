@@ -1,13 +1,13 @@
-"""A model's tokenizer and a task's word lists."""
+"""What the language tasks share: a tokenizer, word lists and templates."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tokenizers import Tokenizer
 
 from misrank.errors import MisrankError
-from misrank.tasks.base import Task, Tokens
+from misrank.tasks.base import Materials, Task, Tokens
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,18 @@ class Template:
         return tuple(cell(index, content) for index, content in enumerate(self.cells))
 
 
-@dataclass(frozen=True)
-class Vocabulary:
-    tokenizer: Tokenizer
-    bos: int
-    word_lists: Mapping[str, Sequence[str]]
+class LanguageTask(Task):
+    def __init__(self, materials: Materials) -> None:
+        if (bos := materials.architecture.bos_token_id) is None:
+            raise MisrankError(
+                "Prompts start with BOS, and this model has none. Use the task's own."
+            )
+        self.bos = bos
+        self.tokenizer = Tokenizer.from_file(str(materials.tokenizer))
+        self.word_lists = materials.word_lists
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self.tokenizer.decode(list(tokens), skip_special_tokens=False)
 
     def encode(self, text: str) -> Tokens:
         """Without special tokens: a template adds its one BOS itself."""
@@ -52,11 +59,10 @@ class Vocabulary:
         return Template(tuple(cells))
 
     def words(
-        self, name: str, usable: Callable[[str, Tokens], bool], at_least: int
+        self, name: str, usable: Callable[[Tokens], bool], at_least: int, prefix: str = " "
     ) -> list[Tokens]:
-        """The usable words of a list, tokenised after a space. The list's order does not matter."""
-        encoded = {word: self.encode(f" {word}") for word in self.word_lists[name]}
-        words = sorted({ids for word, ids in encoded.items() if usable(word, ids)})
+        """The usable words of a list, tokenised after a prefix. The list's order is ignored."""
+        words = sorted(filter(usable, {self.encode(prefix + w) for w in self.word_lists[name]}))
         if len(words) < at_least:
             raise MisrankError(
                 f"Only {len(words)} words of the list {name!r} tokenise as the task needs, and it "
@@ -64,13 +70,5 @@ class Vocabulary:
             )
         return words
 
-    def one_token_words(self, name: str, at_least: int = 1) -> list[int]:
-        return [ids[0] for ids in self.words(name, lambda _, ids: len(ids) == 1, at_least)]
-
-
-class LanguageTask(Task):
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._tokenizer = vocabulary.tokenizer
-
-    def decode(self, tokens: Sequence[int]) -> str:
-        return self._tokenizer.decode(list(tokens), skip_special_tokens=False)
+    def one_token_words(self, name: str, at_least: int = 1, prefix: str = " ") -> list[int]:
+        return [ids[0] for ids in self.words(name, lambda ids: len(ids) == 1, at_least, prefix)]

@@ -1,0 +1,1 @@
+"""InterpBench (Gupta et al., 2024): small transformers whose mechanism is known."""

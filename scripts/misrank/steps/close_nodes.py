@@ -1,0 +1,14 @@
+"""Turn a case's native nodes into their closure, which is not used until it is validated."""
+
+from misrank.circuit import Circuit
+from misrank.inventory import Entry
+from misrank.models.architecture import Architecture
+from misrank.steps.job import Job
+from misrank.storage.circuits import write_entries
+from misrank.storage.records import read_record
+
+
+def run(job: Job) -> None:
+    graph = Architecture.read(job.input("architecture")).graph
+    closure = Circuit.from_nodes(graph, read_record(job.input("case"))["native_nodes"])
+    write_entries(job.outputs["closure"], graph, [Entry("closure", closure)])

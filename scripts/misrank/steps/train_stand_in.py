@@ -1,0 +1,29 @@
+"""Train a stand-in for an InterpBench case, and refuse it if it misses a floor."""
+
+from dataclasses import asdict
+
+import torch
+
+from misrank.interpbench.cases import CASES
+from misrank.interpbench.floors import assess
+from misrank.interpbench.recipes import RECIPES
+from misrank.interpbench.training import train
+from misrank.seeding import stream
+from misrank.steps.job import Job, Progress
+from misrank.steps.model_job import save_model
+from misrank.storage.records import write_record
+
+
+def run(job: Job) -> None:
+    # Training magnifies rounding, so neither the threads nor the device may be left to settings
+    # that rerun nothing.
+    torch.set_num_threads(1)
+    name, seed = job.wildcards["case"], job.settings["seed"]
+    case, recipe = CASES[name], RECIPES[name]
+    progress = Progress(recipe.steps, "updates")
+    model = train(case, recipe, stream(seed, name, "training"), progress.advance)
+    assessment = assess(model, case, recipe, stream(seed, name, "assessment"))
+    assessment.check(f"case {name}")
+    save_model(job, model)
+    record = {"seed": seed, "steps": recipe.steps, **asdict(assessment)}
+    write_record(job.outputs["case"], {"native_nodes": case.native_nodes, "stand_in": record})

@@ -1,0 +1,30 @@
+"""Check a closure against a node-level run, and only then make it the task's reference."""
+
+import torch
+
+from misrank.interpbench.closure import validate_closure
+from misrank.inventory import with_anchors
+from misrank.steps.job import Job
+from misrank.steps.model_job import open_model
+from misrank.storage.circuits import read_entries, write_entries
+from misrank.storage.prompts import read_prompts
+from misrank.storage.records import read_record, write_record
+
+PROMPTS = 8
+
+
+def run(job: Job) -> None:
+    model, splits = open_model(job), read_prompts(job.input("prompts")).splits
+    (entry,) = read_entries(job.inputs["closure"])
+    native = sorted(read_record(job.input("case"))["native_nodes"], key=model.graph.source_index)
+    tokens, bank = (torch.from_numpy(splits[name].tokens) for name in ("validation", "bank"))
+    gaps = validate_closure(model, entry.circuit, native, tokens[:PROMPTS], bank)
+    write_entries(job.outputs["circuits"], model.graph, with_anchors(entry.circuit))
+    record = {
+        "native_nodes": " ".join(native),
+        "closure_size": len(entry.circuit),
+        "universe": len(entry.circuit.kept),
+        "largest_discrepancy": max(gaps.values()),
+        **{f"{intervention}_discrepancy": gap for intervention, gap in gaps.items()},
+    }
+    write_record(job.outputs["validation"], record)

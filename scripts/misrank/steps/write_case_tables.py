@@ -1,0 +1,19 @@
+"""Tabulate the InterpBench cases' closures and stand-ins. A study without any gets empty tables."""
+
+import pandas as pd
+
+from misrank.steps.job import Job
+from misrank.storage.records import read_record
+from misrank.storage.tables import FORMAT, write_table
+
+
+def run(job: Job) -> None:
+    tables: dict[str, list[dict[str, object]]] = {"closures": [], "stand_ins": []}
+    files = zip(job.inputs["cases"], job.inputs["validations"], strict=True)
+    for labels, (case, validation) in zip(job.settings["tasks"], files, strict=True):
+        tables["closures"].append(labels | read_record(validation))
+        if stand_in := read_record(case).get("stand_in"):
+            tables["stand_ins"].append(labels | stand_in)
+    for name, rows in tables.items():
+        write_table(job.outputs[name], rows or pd.DataFrame(columns=["suite", "task", "weights"]))
+    job.notes["output_format"] = FORMAT.stamp

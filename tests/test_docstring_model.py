@@ -1,0 +1,76 @@
+"""The loader of `attn-only-4l`, on random weights in its published layout."""
+
+import json
+
+import huggingface_hub
+import pytest
+import torch
+from tokenizers import Tokenizer
+from transformers import AutoTokenizer
+
+import misrank
+from misrank import MisrankError
+from misrank.models.legacy import as_trained
+from misrank.storage.circuits import read_entries
+from misrank.storage.prompts import read_prompts
+from workspace import ROOT, Workspace
+
+D_MODEL, D_HEAD, D_VOCAB = 16, 2, 50_277
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Pythia's tokenizer stands in: it has the same id for an indent, and splits it too."""
+    folder = tmp_path_factory.mktemp("attn-only")
+    AutoTokenizer.from_pretrained("EleutherAI/pythia-70m").save_pretrained(folder)
+    config = {"n_layers": 4, "n_heads": 8, "d_model": D_MODEL, "d_head": D_HEAD, "d_mlp": 64}
+    config |= {"n_ctx": 64, "d_vocab": D_VOCAB, "act_fn": "solu_ln", "attn_only": True}
+    (folder / "config.json").write_text(json.dumps(config | {"normalization": "LN"}))
+    shapes = {"embed.W_E": (D_VOCAB, D_MODEL), "pos_embed.W_pos": (64, D_MODEL)}
+    shapes |= {"unembed.W_U": (D_MODEL, D_VOCAB), "unembed.b_U": (D_VOCAB,)}
+    shapes |= {"ln_final.w": (D_MODEL,), "ln_final.b": (D_MODEL,)}
+    for block in (f"blocks.{layer}" for layer in range(4)):
+        shapes |= {f"{block}.{name}": (D_MODEL,) for name in ("ln1.w", "ln1.b", "attn.b_O")}
+        shapes |= {f"{block}.attn.W_{x}": (8, D_MODEL, D_HEAD) for x in "QKV"}
+        shapes |= {f"{block}.attn.b_{x}": (8, D_HEAD) for x in "QKV"}
+        shapes |= {f"{block}.attn.W_O": (8, D_HEAD, D_MODEL)}
+        shapes |= {f"{block}.attn.mask": (64, 64), f"{block}.attn.IGNORE": ()}
+    torch.manual_seed(0)
+    torch.save(
+        {key: torch.randn(shape) / 2 for key, shape in shapes.items()}, folder / "model_final.pth"
+    )
+    return folder
+
+
+def test_the_short_name_is_fetched_from_the_published_repository(folder, monkeypatch):
+    def download(repository, allow_patterns):
+        assert repository == "NeelNanda/Attn_Only_4L512W_C4_Code"
+        assert all(any(folder.glob(pattern)) for pattern in allow_patterns)
+        return str(folder)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    model = misrank.load_model("attn-only-4l", device="cpu")
+    assert model.graph.is_edge.sum() == 1281
+    published = torch.load(folder / "model_final.pth")
+    assert torch.equal(model.weights["2.qkv.weight"][1].mT, published["blocks.2.attn.W_K"])
+
+
+def test_the_indent_is_repaired_or_the_tokenizer_refused(folder, gpt2_tokenizer):
+    split = (folder / "tokenizer.json").read_text()
+    assert len(Tokenizer.from_str(split).encode("\n   ", add_special_tokens=False)) == 2
+    assert Tokenizer.from_str(as_trained(split)).encode("\n   ", add_special_tokens=False).ids == [
+        477
+    ]
+    with pytest.raises(MisrankError, match="as the id 477"):
+        as_trained(gpt2_tokenizer.read_text())
+
+
+def test_the_workflow_gives_prompts_of_41_tokens_and_the_reference(folder, tmp_path):
+    settings = {"tasks": ["docstring"], "models": {"folders": {"attn-only-4l": str(folder)}}}
+    task = "results/tasks/docstring"
+    Workspace(tmp_path, settings).snakemake(f"{task}/prompts.h5", f"{task}/circuits/reference.json")
+    tokens = read_prompts(tmp_path / task / "prompts.h5").splits["test"].tokens
+    assert tokens.shape == (20, 41) and ((tokens == 477).sum(1) == 3).all()
+    reference = read_entries([tmp_path / task / "circuits/reference.json"])[0].circuit
+    lines = (ROOT / "resources/references/docstring.txt").read_text().splitlines()[1:]
+    assert len(reference) == 24 and set(reference.components) == set(lines)
