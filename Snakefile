@@ -15,6 +15,7 @@ include: "rules/prompts.smk"
 include: "rules/activations.smk"
 include: "rules/circuits.smk"
 include: "rules/interpbench.smk"
+include: "rules/discovery.smk"
 include: "rules/scoring.smk"
 include: "rules/analysis.smk"
 include: "rules/report.smk"
@@ -26,6 +27,7 @@ rule all:
         rules.write_tables.output,
         rules.write_case_tables.output,
         expand(rules.plot_bands.output, metric=study.metrics),
+        expand(rules.plot_methods.output, metric=study.metrics if study.discovers else []),
         expand(rules.plot_scatter.output, task=study.tasks),
         rules.summarise.output,
 

@@ -23,6 +23,33 @@ edits:
   seeds: [810, 811, 812]  # each gives a candidate in every band
   bands: [one, 0.05, 0.1, 0.2, 0.5, 0.75]  # one swap, or a share of the reference's size
 
+discovery:
+  methods: [eap, eap_ig, acdc, edge_sp]  # [] for none
+  seeds: [810, 811, 812]  # each has prompts of its own, and gives a circuit for every method
+  prompts: 20  # for each seed
+  size: null  # of the circuits; null is the reference's
+  eap:
+    objective: null  # ld, pd or cross_entropy; null is the task's own
+  eap_ig:
+    objective: null  # the same, or kl
+    steps: 30  # runs between the donor and the prompt
+  acdc:
+    objective: kl
+    threshold: 0.025  # the rise in the loss below which an edge is deleted
+    max_steps: null  # tested deletions
+    max_seconds: null  # a clock makes the result depend on the machine
+  edge_sp:
+    objective: kl
+    learning_rate: 0.01
+    sparsity: 1  # the weight of the penalty on open gates
+    max_steps: 300  # updates
+    max_seconds: null
+  per_task:  # any of the keys above, for some tasks; on GPT-2 only EAP is quick
+    - tasks: [ioi, acronym]
+      methods: []
+    - tasks: [greater_than]
+      methods: [eap]
+
 scoring:
   full_logits: false  # true also stores whole vocabularies: 12 GB or more a task at the paper's sizes
 

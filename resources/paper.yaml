@@ -15,6 +15,11 @@ prompts:
 edits:
   seeds: [810, 811, 812, 813, 814, 815, 816, 817, 818, 819]
 
+discovery:
+  seeds: [810, 811, 812, 813, 814, 815, 816, 817, 818, 819]
+  prompts: 100
+  per_task: []
+
 suites:
   interpbench:
     seeds_per_shard: 10

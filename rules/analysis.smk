@@ -74,6 +74,9 @@ rule write_tables:
         deficits=table("deficits"),
         metric_errors=table("metric_errors"),
         metric_overlap=table("metric_overlap"),
+        discovery=table("discovery"),
+        discovery_runs=table("discovery_runs"),
+        discovery_misranking=table("discovery_misranking"),
     log:
         LOGS / "write_tables.log",
     conda:

@@ -1,5 +1,6 @@
 import sys
 
+from misrank.discovery.registry import METHODS
 from misrank.errors import MisrankError
 from misrank.tasks.registry import GRAPHS, TASKS
 from misrank.workflow.launch import launcher, step
@@ -38,6 +39,7 @@ wildcard_constraints:
     model="|".join(GRAPHS),
     case="[0-9]+",
     split="validation|test",
+    method="|".join(METHODS),
     block="[0-9-]+",
     metric="|".join(study.metrics),
 

@@ -44,6 +44,29 @@ rule plot_scatter:
         RUN_STEP
 
 
+rule plot_methods:
+    """Draw the discovery methods side by side."""
+    input:
+        misranking=TABLES / "misranking.csv",
+        discovery=TABLES / "discovery.csv",
+    output:
+        figure=report(
+            RESULTS / "figures/methods/{metric}.png",
+            "../resources/captions/plot_methods.rst",
+            category="Discovery methods",
+            labels={"metric": "{metric}"},
+        ),
+    log:
+        LOGS / "plot_methods/{metric}.log",
+    conda:
+        ENV
+    params:
+        launch=launch,
+        step=step("plot_methods", lambda w: {"titles": study.titles}),
+    shell:
+        RUN_STEP
+
+
 rule summarise:
     """Write the short account that ends a run."""
     input:

@@ -34,19 +34,30 @@ def rotate(a, x):
     return x
 
 
-def forward(model, tokens, edges=None, replacement=None, restored=(), intact=None):
-    """Logits at every position, and each source's output by name. No `edges` means all."""
+def forward(model, tokens, edges=None, replacement=None, restored=(), intact=None, shift=0):
+    """Logits at every position, and each source's output by name.
+
+    `edges` holds the kept ones, or maps each edge to the share of its live signal. None means all.
+    `shift` is added to the embedding.
+    """
     a, w = model.architecture, model.weights
     length = tokens.shape[1]
-    outputs = {"input": w["embed"][tokens] + (0 if a.rotary_dim else w["positions"][:length])}
+    outputs = {
+        "input": shift + w["embed"][tokens] + (0 if a.rotary_dim else w["positions"][:length])
+    }
     biases = 0
 
     def read(receiver, sources, bias):
         other = intact if receiver in restored else replacement
-        return bias + sum(
-            outputs[s] if edges is None or f"{s}->{receiver}" in edges else other[s]
-            for s in sources
-        )
+        total = bias
+        for source in sources:
+            edge = f"{source}->{receiver}"
+            gate = edges[edge] if isinstance(edges, dict) else edges is None or edge in edges
+            if gate is True:
+                total = total + outputs[source]
+            else:
+                total = total + gate * outputs[source] + (1 - gate) * other[source]
+        return total
 
     def linear(name, x):
         return x @ w[f"{name}.weight"] + w.get(f"{name}.bias", 0)

@@ -1,7 +1,5 @@
 """The fast engine against the dense one, on random small models, masks and restorations."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -14,48 +12,16 @@ from misrank.engine.linear import Linear, full_precision
 from misrank.engine.plan import Attend, Plan, RunMlp
 from misrank.engine.readout import Reader
 from misrank.interventions import INTERVENTIONS
-from misrank.models.architecture import Architecture
-from misrank.models.random import random_model
-
-SMALL = Architecture(3, 2, d_model=12, d_head=4, d_mlp=20, d_vocab=7, d_vocab_out=9, n_ctx=6)
-FAMILIES = {
-    "gpt2": replace(SMALL, activation="gelu_tanh"),
-    "pythia": replace(SMALL, parallel=True, rotary_dim=2),
-    "llama": replace(SMALL, norm="rms", gated_mlp=True, activation="silu", rotary_dim=4),
-    "interpbench": replace(SMALL, norm="none", causal=False, activation="relu"),
-    "attention_only": replace(SMALL, d_mlp=0),
-}
-DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
-
-
-def make_model(family="gpt2", seed=0, dtype=torch.float64):
-    return random_model(FAMILIES[family], seed).to(dtype, "cpu")
-
-
-def make_tokens(rng, count=5, length=5):
-    """Few distinct ids, so that prompts often share a prefix, or are the same."""
-    return torch.from_numpy(rng.integers(rng.choice([2, 7]), size=(count, length)))
-
-
-def make_context(model, intervention, tokens, other, **options):
-    if intervention == "zero":
-        return Context.zero(model, tokens, **options)
-    return getattr(Context, intervention)(model, tokens, other, **options)
-
-
-def make_circuit(rng, graph):
-    kind = rng.choice(["edges", "edges", "edges", "heads", "nodes"])
-    share = rng.choice([0, 0.1, 0.3, 0.6, 0.95, 1], p=[0.05, 0.2, 0.3, 0.2, 0.2, 0.05])
-    names = {
-        "edges": graph.edge_names(graph.is_edge),
-        "heads": [head.name for head in graph.heads],
-        "nodes": graph.sources[1:],
-    }[kind]
-    return getattr(Circuit, f"from_{kind}")(graph, [n for n in names if rng.random() < share])
-
-
-def edges_of(circuit):
-    return circuit.graph.edge_names(circuit.mask)
+from small import (
+    DEVICES,
+    FAMILIES,
+    SMALL,
+    edges_of,
+    make_circuit,
+    make_context,
+    make_model,
+    make_tokens,
+)
 
 
 @pytest.mark.parametrize("device", DEVICES)

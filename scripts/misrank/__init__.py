@@ -5,17 +5,20 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from misrank.circuit import Circuit
+    from misrank.discovery.public import eap, eap_ig
     from misrank.engine.context import Context
     from misrank.errors import MisrankError
     from misrank.loading import load_model
 
-__all__ = ["Circuit", "Context", "MisrankError", "load_model"]
+__all__ = ["Circuit", "Context", "MisrankError", "eap", "eap_ig", "load_model"]
 
 # Imported on first use, so that the steps after scoring start without torch.
 _HOMES = {
     "Circuit": "misrank.circuit",
     "Context": "misrank.engine.context",
     "MisrankError": "misrank.errors",
+    "eap": "misrank.discovery.public",
+    "eap_ig": "misrank.discovery.public",
     "load_model": "misrank.loading",
 }
 

@@ -45,14 +45,7 @@ class Circuit:
     @property
     def mask(self) -> Mask:
         """[source, receiver]: the edges that stay live when the circuit runs."""
-        graph = self.graph
-        if self.level == "head":
-            heads = [graph.heads[index].source for index in np.flatnonzero(self.kept)]
-            mlps = [node.source for node in graph.nodes if node.head is None]
-            return _closure(graph, heads + mlps)
-        mask = np.zeros_like(graph.is_edge)
-        mask[graph.is_edge] = self.kept
-        return mask
+        return component_mask(self.graph, self.level, self.kept)
 
     @cached_property
     def components(self) -> tuple[str, ...]:
@@ -81,6 +74,23 @@ class Circuit:
     @property
     def _key(self) -> tuple[Graph, Level, bytes]:
         return self.graph, self.level, self.kept.tobytes()
+
+
+def component_names(graph: Graph, level: Level) -> list[str]:
+    """The universe, in the order that `kept` and every score vector follow."""
+    return (
+        [head.name for head in graph.heads] if level == "head" else graph.edge_names(graph.is_edge)
+    )
+
+
+def component_mask(graph: Graph, level: Level, kept: Mask) -> Mask:
+    """[component] -> [source, receiver]"""
+    if level == "head":
+        heads = [graph.heads[index].source for index in np.flatnonzero(kept)]
+        return _closure(graph, heads + [node.source for node in graph.nodes if node.head is None])
+    mask = np.zeros_like(graph.is_edge)
+    mask[graph.is_edge] = kept
+    return mask
 
 
 def _closure(graph: Graph, sources: list[int]) -> Mask:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from misrank.analysis.metrics import METRICS
+from misrank.discovery.registry import METHODS
 from misrank.errors import MisrankError, nearest
 from misrank.tasks.registry import TASKS
 
@@ -30,12 +31,16 @@ def _not_boolean(value: object) -> object:
     return value
 
 
-def _distinct(values: list[Any]) -> list[Any]:
-    if not values:
-        raise ValueError("should list at least one")
+def _no_repeats(values: list[Any]) -> list[Any]:
     if repeated := [value for value, count in Counter(values).items() if count > 1]:
         raise ValueError(f"should not list {repeated[0]!r} twice")
     return values
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if not values:
+        raise ValueError("should list at least one")
+    return _no_repeats(values)
 
 
 def _one_of(names: Iterable[str]) -> AfterValidator:
@@ -78,6 +83,7 @@ Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Number = Annotated[float, BeforeValidator(_not_boolean), Field(allow_inf_nan=False)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 Folder = Annotated[str, AfterValidator(_folder)]
+NoRepeats = AfterValidator(_no_repeats)
 Distinct = AfterValidator(_distinct)
 
 
@@ -88,11 +94,17 @@ class Section(BaseModel):
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
         keys = list(cls.model_fields)
-        for key in given if isinstance(given, Mapping) else ():
+        if isinstance(given, Mapping):  # --config passes nested values as text
+            given = {k: None if v in ("null", "None") else v for k, v in given.items()}
+        is_strict = cls.model_config.get("extra") == "forbid"
+        for key in given if isinstance(given, Mapping) and is_strict else ():
             if key not in keys:
                 hint = nearest(str(key), keys) or f" The keys here are {', '.join(keys)}."
                 raise ValueError(f"has the unknown key {key!r}.{hint}")
         return given
+
+
+S = TypeVar("S", bound=Section)
 
 
 class Prompts(Section):
@@ -146,6 +158,81 @@ Dtype = Literal["float32", "float64"]
 Positive = Annotated[Whole, Field(ge=1)]
 
 
+Objective = Annotated[str, _one_of(["kl", "ld", "pd", "cross_entropy"])]
+Seconds = Annotated[Number, Field(gt=0)]
+
+
+class Eap(Section):
+    objective: Objective | None = None  # the task's own
+
+    @model_validator(mode="after")
+    def _has_a_gradient(self) -> Self:
+        if self.objective == "kl":
+            raise ValueError(
+                "can't have the objective `kl`: its gradient is zero in the intact run, so EAP "
+                "would rank rounding noise. Use another objective, or `eap_ig`"
+            )
+        return self
+
+
+class EapIg(Section):
+    objective: Objective | None = None
+    steps: Positive = 30
+
+
+class Acdc(Section):
+    objective: Objective = "kl"
+    threshold: Number = Field(default=0.025, gt=0)
+    max_steps: Positive | None = None
+    max_seconds: Seconds | None = None
+
+
+class EdgeSp(Section):
+    objective: Objective = "kl"
+    learning_rate: Number = Field(default=0.01, gt=0)
+    sparsity: Number = Field(default=1.0, ge=0)
+    max_steps: Positive | None = 300
+    max_seconds: Seconds | None = None
+
+    @model_validator(mode="after")
+    def _ends(self) -> Self:
+        if self.max_steps is None and self.max_seconds is None:
+            raise ValueError("needs `max_steps` or `max_seconds`, or it would never end")
+        return self
+
+
+class Searches(Section):
+    methods: Annotated[list[Annotated[str, _one_of(METHODS)]], NoRepeats] = list(METHODS)
+    seeds: Annotated[list[Seed], Distinct, Field(max_length=200)] = list(range(810, 820))
+    prompts: Whole = Field(default=100, ge=2, le=MAX_PROMPTS)
+    size: Positive | None = None  # the reference's
+    eap: Eap = Eap()
+    eap_ig: EapIg = EapIg()
+    acdc: Acdc = Acdc()
+    edge_sp: EdgeSp = EdgeSp()
+
+
+class Override(Section):
+    """Some tasks, and keys of `Searches`, which are checked once they are laid over the rest."""
+
+    model_config = ConfigDict(extra="allow")
+    tasks: Annotated[list[Annotated[str, _one_of(TASKS)]], Distinct]
+
+
+class Discovery(Searches):
+    per_task: list[Override] = []
+
+    def of(self, task: str) -> Searches:
+        values = self.model_dump(exclude={"per_task"})
+        for override in self.per_task:
+            for key, value in (
+                (override.model_extra or {}).items() if task in override.tasks else ()
+            ):
+                both_sections = isinstance(value, Mapping) and isinstance(values.get(key), Mapping)
+                values[key] = {**values[key], **value} if both_sections else value
+        return _validate(Searches, values, "discovery.per_task")
+
+
 class Suite(Section):
     atol: Tolerance = 1e-6
     rtol: Tolerance = 1e-6
@@ -192,6 +279,7 @@ class Config(Section):
     models: Models = Models()
     prompts: Prompts = Prompts()
     edits: Edits = Edits()
+    discovery: Discovery = Discovery()
     scoring: Scoring = Scoring()
     analysis: Analysis = Analysis()
     bootstrap: Bootstrap = Bootstrap()
@@ -201,18 +289,29 @@ class Config(Section):
 
 def parse_config(values: Mapping[str, Any]) -> Config:
     """Raises MisrankError with a line for each fault."""
+    config = _validate(Config, values)
+    for task in TASKS:
+        config.discovery.of(task)
+    return config
+
+
+def _validate(section: type[S], values: Mapping[str, Any], *where: str) -> S:
     try:
-        return Config.model_validate(values)
+        return section.model_validate(values)
     except ValidationError as error:
-        raise MisrankError("\n".join(map(_explain, error.errors()))) from None
+        raise MisrankError("\n".join(_explain(fault, where) for fault in error.errors())) from None
 
 
-def _explain(fault: Any) -> str:
-    key = ".".join(part for part in fault["loc"] if isinstance(part, str) and part != "[key]")
+def _explain(fault: Any, where: Iterable[str]) -> str:
+    key = ".".join(
+        part for part in (*where, *fault["loc"]) if isinstance(part, str) and part != "[key]"
+    )
     subject = f"The setting `{key}`" if key else "The config"
     problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if fault["type"] == "model_type":
         problem = "should be a section with keys of its own"
+    elif fault["type"] == "missing":
+        problem = "is missing"
     elif fault["type"] == "list_type":
         problem = "should be a list, in brackets"
     if not isinstance(fault["input"], Mapping):

@@ -1,7 +1,9 @@
 """The sources, receivers and edges of a transformer, in the order and names of EAP-IG."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +24,17 @@ class Node:
     source: int
     receivers: tuple[int, ...]  # q, k and v, or the MLP's one
     point: int  # where in the residual stream it reads; `logits` reads at the last point
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A layer's heads, or its MLP: a block of sources, and of receivers (all q, then k, then v)."""
+
+    layer: int
+    is_mlp: bool
+    point: int
+    sources: slice
+    receivers: slice
 
 
 @dataclass(frozen=True)
@@ -62,6 +75,16 @@ class Graph:
         return tuple(nodes)
 
     @cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        stages = []
+        for (layer, is_mlp), group in groupby(self.nodes, lambda n: (n.layer, n.head is None)):
+            nodes = list(group)
+            sources = slice(nodes[0].source, nodes[-1].source + 1)
+            receivers = slice(nodes[0].receivers[0], nodes[-1].receivers[-1] + 1)
+            stages.append(Stage(layer, is_mlp, nodes[0].point, sources, receivers))
+        return tuple(stages)
+
+    @cached_property
     def heads(self) -> tuple[Node, ...]:
         return tuple(node for node in self.nodes if node.head is not None)
 
@@ -77,6 +100,11 @@ class Graph:
             for receiver, letter in zip(node.receivers, "qkv", strict=False)
         }
         return (*(names[index] for index in range(len(names))), "logits")
+
+    @cached_property
+    def receiver_groups(self) -> tuple[str, ...]:
+        """[receiver]: its group, which is a layer's Q, K or V inputs, an MLP, or `logits`."""
+        return tuple(re.sub(r"\.h\d+", "", name) for name in self.receivers)
 
     @cached_property
     def is_edge(self) -> Mask:

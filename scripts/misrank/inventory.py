@@ -8,14 +8,16 @@ import numpy as np
 
 from misrank.circuit import Circuit
 
-ANCHORS = ("empty", "full")  # scored beside the reference, and never paired
+ANCHORS = ("empty", "full", "random")  # scored beside the reference, and never paired
 
 
 @dataclass(frozen=True)
 class Entry:
     method: str  # `reference`, an anchor, or the pool that it belongs to
     circuit: Circuit
-    origin: dict[str, Any] = field(default_factory=dict)  # an edit's `seed` and `swaps`
+    origin: dict[str, Any] = field(
+        default_factory=dict
+    )  # its `seed`; an edit's `swaps`; a search's cost
 
 
 def with_anchors(reference: Circuit) -> list[Entry]:

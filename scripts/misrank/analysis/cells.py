@@ -35,6 +35,10 @@ class TaskResult:
         return {"suite": self.suite, "task": self.task, "weights": self.weights}
 
     @property
+    def discovery_methods(self) -> list[str]:
+        return [method for method in self.methods if method != "edit"]
+
+    @property
     def reference(self) -> Circuit:
         return reference_of(self.entries)
 
@@ -104,10 +108,13 @@ def scopes(results: Sequence[TaskResult]) -> Iterator[tuple[Row, list[TaskResult
 def pool_cells(results: Sequence[TaskResult]) -> Iterator[tuple[Row, Cells]]:
     """The cells of every scope, method and pair type, with the labels of their rows."""
     for labels, scope in scopes(results):
-        methods = dict.fromkeys(method for result in scope for method in result.methods)
-        for method, pair_type in product(methods, PAIR_TYPES):
+        methods = list(dict.fromkeys(method for result in scope for method in result.methods))
+        pooled = {method: [method] for method in methods}
+        if len(methods) > 1:
+            pooled["all"] = methods
+        for method, pair_type in product(pooled, PAIR_TYPES):
             row = labels | {"method": method, "pair_type": pair_type}
-            yield row, select(scope, [method], pair_type)
+            yield row, select(scope, pooled[method], pair_type)
 
 
 def select(

@@ -7,12 +7,13 @@ import numpy as np
 
 from misrank.analysis.cells import Row, TaskResult
 from misrank.analysis.pairs import pools
+from misrank.circuit import Circuit
 from misrank.edits import Band, attainable, band_label, swap_count
 from misrank.interventions import INTERVENTIONS
 
 
 def circuits(result: TaskResult) -> Iterator[Row]:
-    q = _quality(result)
+    q = quality(result)
     for method, pool in pools(result.entries).items():
         for identity, entries in pool.items():
             yield result.labels | {
@@ -20,6 +21,7 @@ def circuits(result: TaskResult) -> Iterator[Row]:
                 "circuit": identity,
                 "size": len(entries[0].circuit),
                 "q": q[identity],
+                "overlap": overlap(entries[0].circuit, result.reference),
                 "swaps": entries[0].origin.get("swaps", ""),
                 "seeds": " ".join(str(e.origin["seed"]) for e in entries if "seed" in e.origin),
             }
@@ -63,7 +65,7 @@ def anchors(result: TaskResult) -> Iterator[Row]:
 
 
 def bands(result: TaskResult, requested: Sequence[Band]) -> Iterator[Row]:
-    q, reference = _quality(result), result.reference
+    q, reference = quality(result), result.reference
     size, universe = len(reference), len(reference.kept)
     for band in requested:
         swaps = swap_count(band, size)
@@ -75,16 +77,21 @@ def bands(result: TaskResult, requested: Sequence[Band]) -> Iterator[Row]:
             "swaps": swaps,
             "attainable": attainable(swaps, size, universe),
             "drawn": len(drawn),
-            **_spread([q[key] for key in sorted({entry.circuit.identity for entry in drawn})]),
+            **spread([q[key] for key in sorted({entry.circuit.identity for entry in drawn})]),
             "reference_q": q[reference.identity],
         }
 
 
-def _quality(result: TaskResult) -> dict[str, float]:
+def overlap(circuit: Circuit, reference: Circuit) -> float:
+    """The share of the reference's components that a circuit has."""
+    return (circuit.kept & reference.kept).sum() / len(reference)
+
+
+def quality(result: TaskResult) -> dict[str, float]:
     return dict(zip(result.scores.circuits, result.scores.q.tolist(), strict=True))
 
 
-def _spread(q: Sequence[float]) -> Row:
+def spread(q: Sequence[float]) -> Row:
     """The Q of some distinct circuits."""
     mean, low, high = (np.mean(q), min(q), max(q)) if q else (np.nan,) * 3
     return {"distinct": len(q), "mean_q": mean, "min_q": low, "max_q": high}

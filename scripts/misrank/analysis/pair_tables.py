@@ -25,6 +25,14 @@ def misranking_by_band(results: Sequence[TaskResult], bands: Sequence[Band]) -> 
             yield row | {"intervention": intervention, "metric": metric} | cell.counts()
 
 
+def discovery_misranking(results: Sequence[TaskResult]) -> Iterator[Row]:
+    for (labels, scope), pair_type in product(scopes(results), PAIR_TYPES):
+        if methods := [method for result in scope for method in result.discovery_methods]:
+            for (intervention, metric), cell in select(scope, methods, pair_type).items():
+                row = {"pair_type": pair_type, "intervention": intervention, "metric": metric}
+                yield labels | row | cell.counts()
+
+
 def deficits(results: Sequence[TaskResult], large_pp: float) -> Iterator[Row]:
     quantiles = {"min_pp": 0, "q25_pp": 0.25, "median_pp": 0.5, "q75_pp": 0.75, "max_pp": 1}
     for labels, cells in pool_cells(results):

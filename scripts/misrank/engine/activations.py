@@ -1,13 +1,15 @@
 """The activations of an intact run, and the mean and zero that can stand in for them."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from misrank.engine.forward import forward
 from misrank.engine.layers import network_of
 from misrank.engine.linear import full_precision
-from misrank.engine.rows import spans
+from misrank.engine.rows import Span, spans
 from misrank.errors import MisrankError
 from misrank.models.model import Model
 
@@ -37,13 +39,26 @@ def shapes(model: Model, length: int) -> list[tuple[int, int, int]]:
     ]
 
 
-def batches(model: Model, n_prompts: int, length: int, batch_size: int | None) -> list[slice]:
+def numbers_per_token(model: Model) -> int:
+    return sum(map(math.prod, shapes(model, 1)))
+
+
+def cached_rows(cache: Tensor, index: int, span: Span) -> Tensor:
+    """A copy of a span's rows at one index of a [prompt or 1, index, position, width] cache."""
+    n_prompts, count, length, width = cache.shape
+    first = (span.prompt_of * count + index) * length if n_prompts > 1 else index * length
+    return cache.view(-1, width).index_select(0, first + span.position_of)
+
+
+def batches(
+    model: Model, n_prompts: int, length: int, batch_size: int | None, cost: int = 1
+) -> list[slice]:
     """Even batches of at most `batch_size` prompts, which by default is chosen to bound memory."""
     if batch_size is None:
         # A run holds at most a few d_model vectors for each source and token. On the CPU the
         # budget is fixed, so that results don't depend on what else the machine is doing.
         budget = torch.cuda.mem_get_info(model.device)[0] // 8 if model.device.type == "cuda" else 0
-        vectors = len(model.graph.sources) * model.architecture.d_model
+        vectors = cost * len(model.graph.sources) * model.architecture.d_model
         batch_size = max(1, max(budget, 2**29) // (vectors * length * model.dtype.itemsize))
     if not isinstance(batch_size, int) or batch_size < 1:
         raise MisrankError(f"batch_size must be a positive integer or None, not {batch_size!r}.")
@@ -60,22 +75,11 @@ def intact_run(model: Model, tokens: Tensor) -> Activations:
     rows, _ = spans([tokens], range(length), a.causal, model.device)
     x = network.embed(rows.gather(tokens.to(model.device)), rows.position_of)  # [row, d]
     run = Activations(*(x.new_empty(n_prompts, *shape) for shape in shapes(model, length)))
-    points = iter(run.stream.unbind(1))
-
-    for layer, attention in enumerate(network.attention):
-        next(points).copy_(rows.spread(x))
-        qkv = rows.spread(attention.qkv(attention.norm(x))).unflatten(-1, (3, a.n_heads, a.d_head))
-        q, k, v = qkv.permute(2, 0, 3, 1, 4)
-        z = network.attend(q, k, v, rows.positions)  # [prompt, head, position, d_head]
-        run.z[:, layer * a.n_heads : (layer + 1) * a.n_heads] = z
-        before, x = x, x + attention.out(rows.gather(z.transpose(1, 2)).flatten(1))
-        if a.d_mlp:
-            if not a.parallel:
-                next(points).copy_(rows.spread(x))
-            out = network.mlps[layer](before if a.parallel else x)
-            run.mlp[:, layer] = rows.spread(out)
-            x = x + out
-    next(points).copy_(rows.spread(x))
+    trace = forward(network, x, rows)
+    z = [head for layer in trace.z for head in layer.unbind(1)]
+    for cache, values in zip(run, (trace.stream, z, trace.mlp_out), strict=True):
+        for index, value in enumerate(values):
+            cache[:, index] = rows.spread(value)
     return run
 
 

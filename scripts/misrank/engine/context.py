@@ -1,8 +1,6 @@
 """Prompts under one intervention, on which circuits run."""
 
-import operator
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 import numpy as np
@@ -10,11 +8,11 @@ import torch
 from torch import Tensor
 
 from misrank.circuit import Circuit
-from misrank.engine.activations import Activations, batches, mean_activations, zero_activations
+from misrank.engine.activations import batches, mean_activations, zero_activations
+from misrank.engine.arguments import checked_ids, checked_pair, checked_positions
 from misrank.engine.execute import Executor
 from misrank.engine.layers import network_of
 from misrank.engine.plan import Base, Plan
-from misrank.engine.rows import spans
 from misrank.engine.signals import Signals, computed, constant
 from misrank.errors import MisrankError
 from misrank.graph import Mask, name_list
@@ -51,12 +49,7 @@ class Context:
         cls, model: Model, tokens: Tensor, donors: Tensor, *, batch_size: int | None = None
     ) -> Self:
         """Replace a source by its output in the intact run of each prompt's donor."""
-        tokens, donors = _ids(model, "tokens", tokens), _ids(model, "donors", donors)
-        if donors.shape != tokens.shape:
-            raise MisrankError(
-                f"tokens has shape {list(tokens.shape)} but donors has {list(donors.shape)}. "
-                "Give each prompt one donor of its own length."
-            )
+        tokens, donors = checked_pair(model, tokens, donors)
         ahead = batches(model, len(donors), donors.shape[1], batch_size)
         return cls(model, tokens, computed(model, donors, ahead), batch_size=batch_size)
 
@@ -65,7 +58,7 @@ class Context:
         cls, model: Model, tokens: Tensor, bank: Tensor, *, batch_size: int | None = None
     ) -> Self:
         """Replace a source by its mean output over a bank of prompts, for each position."""
-        tokens, bank = _ids(model, "tokens", tokens), _ids(model, "bank", bank)
+        tokens, bank = checked_ids(model, "tokens", tokens), checked_ids(model, "bank", bank)
         if bank.shape[1] != tokens.shape[1]:
             raise MisrankError(
                 f"The prompts have {tokens.shape[1]} tokens but the bank's have {bank.shape[1]}. "
@@ -77,7 +70,7 @@ class Context:
     @classmethod
     def zero(cls, model: Model, tokens: Tensor, *, batch_size: int | None = None) -> Self:
         """Replace a source by zero."""
-        tokens = _ids(model, "tokens", tokens)
+        tokens = checked_ids(model, "tokens", tokens)
         zeros = constant(zero_activations(model, tokens.shape[1]))
         return cls(model, tokens, zeros, batch_size=batch_size)
 
@@ -102,7 +95,7 @@ class Context:
         restored[[graph.receiver_index(name) for name in name_list(restore)]] = True
         if isinstance(circuits, Circuit):
             raise MisrankError("run_many takes a list of circuits. For a single one, use run.")
-        return self._logits(circuits, _positions(positions, self._tokens.shape[1]), restored)
+        return self._logits(circuits, checked_positions(positions, self._tokens.shape[1]), restored)
 
     def _logits(
         self, circuits: Iterable[Circuit], positions: list[int], restored: Mask
@@ -110,7 +103,10 @@ class Context:
         scored = sorted(set(positions))
         order = [scored.index(position) for position in positions]
         for plan in self._plans(circuits, restored, len(scored) == self._tokens.shape[1]):
-            parts = [self._execute(plan, batch, scored) for batch in self._batches]
+            parts = [
+                Executor(self._model, self._tokens, self._signals, batch, scored).run(plan, {})
+                for batch in self._batches
+            ]
             for state in torch.cat(parts, dim=1):
                 yield network_of(self._model).logits(state[:, order])
 
@@ -119,6 +115,8 @@ class Context:
     ) -> Iterator[Plan]:
         graph = self._model.graph
         resample = self._signals[Base.REPLACEMENT].tokens is not None
+        intact = self._signals[Base.INTACT].tokens
+        own_signals = intact is not None and torch.equal(intact, self._tokens)
         plan = None
         for circuit in circuits:
             if not isinstance(circuit, Circuit):
@@ -128,7 +126,7 @@ class Context:
                     f"The circuit is for a model with {circuit.graph}, but this one has {graph}. "
                     "Build it from this model's graph."
                 )
-            plan = plan or Plan(graph, restored, resample, all_scored)
+            plan = plan or Plan(graph, restored, resample, all_scored, own_signals)
             plan.add(circuit.mask)
             # What circuits share stays in memory, so a plan can't grow for ever.
             if len(plan.results) == _CIRCUITS_AT_ONCE or len(plan.shared) > 3 * len(graph.sources):
@@ -136,53 +134,3 @@ class Context:
                 plan = None
         if plan:
             yield plan
-
-    def _execute(self, plan: Plan, batch: slice, scored: Sequence[int]) -> Tensor:
-        model = self._model
-
-        @cache
-        def read(base: Base) -> Activations:
-            return self._signals[base].read(batch.start, batch.stop)
-
-        behind = [self._tokens, *(signals.tokens for signals in self._signals.values())]
-        tokens = [ids[batch] for ids in behind if ids is not None]
-        rows = spans(tokens, scored, model.architecture.causal, model.device)
-        return Executor(model, self._tokens[batch], rows, read).run(plan)
-
-
-def _ids(model: Model, name: str, values: object) -> Tensor:
-    """A checked copy on the CPU, which the caller's later edits can't reach."""
-    a = model.architecture
-    expected = f"{name} must be a [prompt, position] tensor of token ids"
-    try:
-        ids = torch.as_tensor(values)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise MisrankError(f"{expected}, with all prompts of one length.") from error
-    if ids.ndim != 2 or ids.numel() == 0:
-        raise MisrankError(f"{expected}, not one of shape {list(ids.shape)}.")
-    if ids.is_floating_point() or ids.dtype == torch.bool:
-        raise MisrankError(f"{expected}, which are integers, not {ids.dtype}.")
-    ids = ids.to("cpu", torch.int64, copy=True)
-    if ids.shape[1] > a.n_ctx:
-        raise MisrankError(
-            f"{name} has {ids.shape[1]} positions; the model takes at most {a.n_ctx}."
-        )
-    if len(outside := ids[(ids < 0) | (ids >= a.d_vocab)]):
-        raise MisrankError(
-            f"{name} holds the id {int(outside[0])}, but the model's ids run from 0 to "
-            f"{a.d_vocab - 1}. Use this model's tokenizer."
-        )
-    return ids
-
-
-def _positions(positions: Iterable[int], length: int) -> list[int]:
-    try:
-        indices = [operator.index(position) for position in positions]
-    except TypeError:
-        indices = []
-    if not indices or not all(-length <= index < length for index in indices):
-        raise MisrankError(
-            f"positions must be a list of integers from {-length} to {length - 1}, such as [-1], "
-            f"not {positions!r}."
-        )
-    return [index % length for index in indices]

@@ -1,16 +1,18 @@
 """Carry out a plan on one batch of prompts."""
 
-from collections.abc import Callable
+from collections.abc import Container, Mapping, Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
 
 from misrank.engine import plan as steps
-from misrank.engine.activations import Activations
+from misrank.engine.activations import cached_rows
 from misrank.engine.layers import network_of
 from misrank.engine.linear import full_precision
 from misrank.engine.plan import Base, Plan, Step
-from misrank.engine.rows import Span
+from misrank.engine.rows import Span, spans
+from misrank.engine.signals import Signals
 from misrank.graph import INPUT
 from misrank.models.model import Model
 
@@ -20,25 +22,32 @@ class Executor:
         self,
         model: Model,
         tokens: Tensor,
-        spans: tuple[Span, Span],
-        bases: Callable[[Base], Activations],
+        signals: Mapping[Base, Signals],
+        batch: slice,
+        scored: Sequence[int],
     ) -> None:
         self._graph = model.graph
         self._network = network_of(model)
-        self._tokens = tokens.to(model.device)
-        self._wide, self._narrow = spans
-        self._bases = bases
+        self._tokens = tokens[batch].to(model.device)
+        self._bases = cache(lambda base: signals[base].read(batch.start, batch.stop))
+        behind = [
+            ids[batch] for ids in (tokens, *(s.tokens for s in signals.values())) if ids is not None
+        ]
+        self._wide, self._narrow = spans(behind, scored, model.architecture.causal, model.device)
 
     @torch.no_grad()
     @full_precision()
-    def run(self, plan: Plan) -> Tensor:
-        """[circuit, prompt, scored position, d_model]: each circuit's input to `logits`."""
-        last_use = {source: index for step, index in plan.steps.items() for source in step.inputs}
-        values: dict[int, Tensor] = {}
-        for step, index in plan.steps.items():
+    def run(self, plan: Plan, values: dict[int, Tensor], keep: Container[int] = ()) -> Tensor:
+        """[circuit, prompt, scored position, d_model]: each circuit's input to `logits`.
+
+        `values` holds the steps that are already known. Those in `keep` stay in it afterwards.
+        """
+        todo = plan.needed(plan.results, values)
+        last_use = {source: index for step, index in todo.items() for source in step.inputs}
+        for step, index in todo.items():
             values[index] = self._compute(step, [values[source] for source in step.inputs])
             for source in step.inputs:
-                if last_use[source] == index:
+                if last_use[source] == index and source not in keep:
                     del values[source]
         return torch.stack([self._narrow.spread(values[index]) for index in plan.results])
 
@@ -60,7 +69,7 @@ class Executor:
                     return delta
                 return network.attention[node.layer].head_out[node.head](delta)
             case steps.Stream():
-                x = _rows(self._bases(step.base).stream, step.point, span)
+                x = cached_rows(self._bases(step.base).stream, step.point, span)
                 for delta in inputs:
                     x += delta[-len(span) :]  # the scored rows come last
                 return x
@@ -79,15 +88,8 @@ class Executor:
     def _cached(self, source: int, base: Base, span: Span) -> Tensor:
         activations = self._bases(base)
         if source == INPUT:
-            return _rows(activations.stream, 0, span)
+            return cached_rows(activations.stream, 0, span)
         node = self._graph.nodes[source - 1]
         if node.head is None:
-            return _rows(activations.mlp, node.layer, span)
-        return _rows(activations.z, node.layer * self._graph.n_heads + node.head, span)
-
-
-def _rows(cache: Tensor, index: int, span: Span) -> Tensor:
-    """A copy of a span's rows at one index of a [prompt or 1, index, position, width] cache."""
-    n_prompts, count, length, width = cache.shape
-    first = (span.prompt_of * count + index) * length if n_prompts > 1 else index * length
-    return cache.view(-1, width).index_select(0, first + span.position_of)
+            return cached_rows(activations.mlp, node.layer, span)
+        return cached_rows(activations.z, node.layer * self._graph.n_heads + node.head, span)

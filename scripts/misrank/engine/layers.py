@@ -93,6 +93,49 @@ class Attention:
         """[head], without b_O, which belongs to no head."""
         return [Linear(weight) for weight in self._out_weight]
 
+    def each_qkv(self, x: Tensor) -> Tensor:
+        """From each receiver's own normed input, [3·head, row, d], to [row, 3, head, d_head]."""
+        weight, bias = self._weight.flatten(0, 1), self._bias.flatten(0, 1)
+        return torch.baddbmm(bias[:, None], x, weight.mT).transpose(0, 1).unflatten(1, (3, -1))
+
+    def each_out(self, z: Tensor) -> Tensor:
+        """From [row, head, d_head] to each head's output, [head, row, d]."""
+        return torch.bmm(z.transpose(0, 1), self._out_weight)
+
+    def z_gradient(self, at_output: Tensor) -> Tensor:
+        """The backward pass of `each_out`."""
+        return torch.bmm(at_output, self._out_weight.mT).transpose(0, 1)
+
+    def add_input_gradients(self, total: Tensor, x: Tensor, qkv: Tensor, at_qkv: Tensor) -> None:
+        """Add each receiver's gradient, before the norm, to `total` [3·head, row, d].
+
+        All of them read the same `x` and made `qkv`. With unit = (x − mean) / scale, a receiver is
+        `unit @ W + constant`, and its gradient is `(g @ Wᵀ − unit·⟨g, unit @ W⟩ / d) / scale`, once
+        W is centred. That spares a backward pass through the norm for each receiver.
+        """
+        weight, constant = self._folded
+        g = at_qkv.unflatten(1, constant.shape).transpose(0, 1)  # [3·head, row, d_head]
+        if self.norm.kind != "none":
+            centred = x - x.mean(-1, keepdim=True) if self.norm.kind == "layer" else x
+            inverse_scale = (centred.square().mean(-1, keepdim=True) + self.norm.eps).rsqrt()
+            g = g * inverse_scale
+            projected = (qkv.unflatten(1, constant.shape) - constant).transpose(0, 1)
+            along = (g * projected).sum(-1, keepdim=True) / x.shape[-1]
+            total.addcmul_(along, centred * inverse_scale, value=-1)
+        total.baddbmm_(g, weight)
+
+    @cached_property
+    def _folded(self) -> tuple[Tensor, Tensor]:
+        """The weights with the norm folded in, [3·head, d_head, d], and the constant they add."""
+        weight, constant = self._weight.flatten(0, 1), self._bias.flatten(0, 1)
+        if self.norm.bias is not None:
+            constant = constant + weight @ self.norm.bias
+        if self.norm.weight is not None:
+            weight = weight * self.norm.weight
+        if self.norm.kind == "layer":
+            weight = weight - weight.mean(-1, keepdim=True)
+        return weight, constant
+
 
 class Network:
     """A model's weights, bound to the functions that use them."""

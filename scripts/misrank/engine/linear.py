@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -39,14 +40,18 @@ class Linear:
 
     def __call__(self, x: Tensor) -> Tensor:
         """[row, in] -> [row, out], always a new tensor."""
-        if not (x.requires_grad or self.weight.requires_grad):
-            if self._onednn:
-                return torch.ops.mkldnn._linear_pointwise(
-                    x, self._packed, self.bias, "none", [], ""
-                )
-            if x.is_cpu and self.weight.shape[1] >= _WIDE:
-                return self._by_columns(x)
+        if x.requires_grad and torch.is_grad_enabled():
+            return _Frozen.apply(x, self)
+        if self._onednn:
+            x = x.contiguous()
+            return torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
+        if x.is_cpu and self.weight.shape[1] >= _WIDE:
+            return self._by_columns(x)
         return x @ self.weight if self.bias is None else torch.addmm(self.bias, x, self.weight)
+
+    @cached_property
+    def transposed(self) -> "Linear":
+        return Linear(self.weight.T)
 
     @cached_property
     def _packed(self) -> Tensor:
@@ -59,6 +64,19 @@ class Linear:
             block = x @ self.weight[:, columns]
             torch.add(block, 0 if self.bias is None else self.bias[columns], out=out[:, columns])
         return out
+
+
+class _Frozen(torch.autograd.Function):
+    """The weights take no gradient, so the backward pass is one more fast product."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, linear: Linear) -> Tensor:
+        ctx.linear = linear
+        return linear(x)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return ctx.linear.transposed(gradients[0]), None
 
 
 @contextmanager

@@ -9,6 +9,7 @@ a norm, and makes circuits share whatever they compute alike. A step's result de
 the step, so a circuit gets the same bits whichever circuits it is planned with.
 """
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from enum import Enum
 
@@ -86,27 +87,32 @@ class RunMlp(Step):
 class _Wiring:
     """What each receiver of one circuit must add up, and which sources need not run."""
 
-    def __init__(self, graph: Graph, mask: Mask, restored: Mask, resample: bool) -> None:
+    def __init__(self, plan: "Plan", mask: Mask) -> None:
+        graph = plan.graph
         complete = (mask == graph.is_edge).all(axis=0)  # [receiver]: nothing is replaced
-        restored = restored & ~complete
+        restored = plan.restored & ~complete
         # [base][source]: whether the source's live value is its value in that base.
         is_donor, is_intact = np.zeros((2, len(graph.sources)), dtype=bool)
-        is_intact[INPUT] = True
+        is_intact[INPUT] = plan.own_signals
+        reads_intact, reads_donor = restored | complete, ~restored & plan.resample
 
-        def reads_intact(receivers: list[int]) -> bool:
-            unchanged = is_intact[mask[:, receivers].any(axis=1)].all()
-            return bool(unchanged and (restored | complete)[receivers].all())
+        def only(receivers: slice, allowed: Mask, unchanged: Mask) -> Mask:
+            """[receiver]: it is allowed, and each of its kept parents is unchanged."""
+            return allowed[receivers] & ~mask[~unchanged, receivers].any(axis=0)
 
-        for node in graph.nodes:
-            receivers = list(node.receivers)
-            is_intact[node.source] = reads_intact(receivers)
-            if resample and not restored[receivers].any():
-                is_donor[node.source] = is_donor[mask[:, receivers].any(axis=1)].all()
+        for stage in graph.stages:
+            parts = 1 if stage.is_mlp else 3
+            for allowed, unchanged in ((reads_intact, is_intact), (reads_donor, is_donor)):
+                unchanged[stage.sources] = (
+                    only(stage.receivers, allowed, unchanged).reshape(parts, -1).all(0)
+                )
 
         self.cached = dict.fromkeys(np.flatnonzero(is_donor).tolist(), Base.REPLACEMENT)
-        if restored.any():  # otherwise an intact run would cost more than it saves
+        if (
+            plan.intact_at_hand or restored.any()
+        ):  # otherwise an intact run costs more than it saves
             self.cached |= dict.fromkeys(np.flatnonzero(is_intact).tolist(), Base.INTACT)
-        restored[-1] |= reads_intact([-1])
+        restored[-1:] |= only(slice(-1, None), reads_intact, is_intact)
         self.bases = [Base.INTACT if flag else Base.REPLACEMENT for flag in restored]
         # A source that equals its value in the base adds nothing.
         self.adds = mask & ~np.where(restored, is_intact[:, None], is_donor[:, None])
@@ -121,34 +127,53 @@ class _Wiring:
                         self.wide |= self.adds[:, receiver]
 
 
+@dataclass
 class Plan:
     """The steps, in an order in which they can run, that give each circuit's input to `logits`."""
 
-    def __init__(self, graph: Graph, restored: Mask, resample: bool, all_scored: bool) -> None:
-        self._graph = graph
-        self._restored = restored  # [receiver]
-        self._resample = resample  # whether the replacement is itself an intact run
-        self._all_scored = all_scored  # then no step is narrower than another
+    graph: Graph
+    restored: Mask  # [receiver]
+    resample: bool  # whether the replacement is itself an intact run
+    all_scored: bool  # then no step is narrower than another
+    own_signals: bool = True  # whether the intact base is the prompt's own run, and not a control's
+    intact_at_hand: bool = False  # whether reading it costs nothing
+
+    def __post_init__(self) -> None:
         self.steps: dict[Step, int] = {}
         self.results: list[int] = []
         self.shared: set[int] = set()  # steps that stay in memory from one circuit to a later one
+        self._count = 0  # of all steps so far, so that no index is ever used twice
+
+    def needed(self, results: Iterable[int], known: Container[int] = ()) -> dict[Step, int]:
+        """The steps that lead to some results, short of those already known."""
+        wanted = set(results)
+        for step, index in reversed(self.steps.items()):
+            if index in wanted and index not in known:
+                wanted.update(step.inputs)
+        return {step: i for step, i in self.steps.items() if i in wanted and i not in known}
+
+    def keep_only(self, results: Iterable[int]) -> set[int]:
+        """Forget all circuits, and all steps but those behind some results. Returns those left."""
+        self.steps, self.results, self.shared = self.needed(results), [], set()
+        return set(self.steps.values())
 
     def add(self, mask: Mask) -> None:
         """Plan one more circuit, given its [source, receiver] mask."""
-        graph = self._graph
-        wiring = _Wiring(graph, mask, self._restored, self._resample)
-        first_new = len(self.steps)
+        graph = self.graph
+        wiring = _Wiring(self, mask)
+        first_new = self._count
         values: dict[int, int] = {}
         deltas: dict[tuple[int, Base], int] = {}
 
         def intern(step: Step) -> int:
             if step not in self.steps:
-                self.steps[step] = len(self.steps)
+                self.steps[step] = self._count
+                self._count += 1
                 self.shared.update(index for index in step.inputs if index < first_new)
             return self.steps[step]
 
         def is_narrow(source: int) -> bool:
-            return not (wiring.wide[source] or self._all_scored)
+            return not (wiring.wide[source] or self.all_scored)
 
         def stream(receiver: int, point: int, narrow: bool) -> int:
             base = wiring.bases[receiver]
@@ -176,4 +201,4 @@ class Plan:
 
         for source in np.flatnonzero(wiring.needed).tolist():
             values[source] = intern(value(source, is_narrow(source)))
-        self.results.append(stream(-1, graph.n_points - 1, not self._all_scored))
+        self.results.append(stream(-1, graph.n_points - 1, not self.all_scored))

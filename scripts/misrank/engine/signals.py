@@ -1,13 +1,12 @@
 """Where a context gets the activations that it puts on edges, a batch at a time."""
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 
 from torch import Tensor
 
-from misrank.engine.activations import Activations, intact_run, shapes
+from misrank.engine.activations import Activations, intact_run, numbers_per_token
 from misrank.models.model import Model
 
 KEEP_BYTES = 2**30  # a larger intact run is repeated in each call instead of being kept
@@ -24,14 +23,15 @@ def constant(activations: Activations) -> Signals:
     return Signals(lambda start, stop: activations, None)
 
 
-def computed(model: Model, tokens: Tensor, ahead: Iterable[slice] = ()) -> Signals:
+def computed(
+    model: Model, tokens: Tensor, ahead: Iterable[slice] = (), keep: bool = True
+) -> Signals:
     """The intact run of these prompts, made when first needed, or now for the batches `ahead`."""
 
     def read(start: int, stop: int) -> Activations:
         return intact_run(model, tokens[start:stop])
 
-    numbers = len(tokens) * sum(map(math.prod, shapes(model, tokens.shape[1])))
-    if numbers * model.dtype.itemsize > KEEP_BYTES:
+    if not keep or tokens.numel() * numbers_per_token(model) * model.dtype.itemsize > KEEP_BYTES:
         return Signals(read, tokens)
     kept = cache(read)
     for batch in ahead:

@@ -1,5 +1,8 @@
 """How tasks and pairs are named for people."""
 
+from misrank.discovery.registry import METHODS
+
+METHOD_TITLES = {"edit": "edit"} | {name: method.title for name, method in METHODS.items()}
 PAIR_TYPES = {"R-C": "R–C", "C-C": "C–C"}
 
 

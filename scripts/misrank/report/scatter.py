@@ -7,13 +7,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from misrank.report.labels import task_label
-from misrank.report.style import BLUE, ORANGE, RED, tidy
+from misrank.report.labels import METHOD_TITLES, task_label
+from misrank.report.style import METHOD_STYLES, ORANGE, RED, tidy
 
-_POINTS = {
-    "candidate": {"marker": "o", "markersize": 3.5, "color": BLUE, "alpha": 0.75},
-    "reference": {"marker": "*", "markersize": 12, "color": "black", "markeredgecolor": "white"},
-}
 _LINES = {"C-C": (ORANGE, "misranked C–C pair"), "R-C": (RED, "misranked R–C pair")}
 
 
@@ -39,9 +35,9 @@ def scatter_figure(
             axes.set_xlabel("held-out quality Q (%)")
     label = task_label(title, circuits["weights"].iloc[0])
     figure.suptitle(f"{label}: a line that falls to the right is a misranked pair", fontsize=13)
-    handles = [Line2D([], [], ls="", label=name, **style) for name, style in _POINTS.items()]  # type: ignore[arg-type]
+    handles, _ = grid[0, 0].get_legend_handles_labels()
     handles += [Line2D([], [], color=colour, label=name) for colour, name in _LINES.values()]
-    figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(handles=handles, loc="outside lower center", ncols=8, frameon=False)
     return figure
 
 
@@ -52,7 +48,10 @@ def _panel(axes: Axes, points: pd.DataFrame, failures: pd.DataFrame) -> None:
         segments = ends.reshape(-1, 2, 2) * [100, 1]
         alpha = min(0.9, 4 / np.sqrt(len(pairs) + 1))  # so that a thousand lines don't hide all
         axes.add_collection(LineCollection(list(segments), colors=colour, alpha=alpha, lw=0.9))
-    is_reference = points["method"] == "reference"
-    for name, rows in (("candidate", points[~is_reference]), ("reference", points[is_reference])):
-        axes.plot(100 * rows["q"], rows["score"], ls="", **_POINTS[name])  # type: ignore[arg-type]
+    for method, (colour, marker) in METHOD_STYLES.items():
+        if len(rows := points[points["method"] == method]):
+            label = METHOD_TITLES[method]
+            axes.plot(100 * rows["q"], rows["score"], marker, color=colour, ms=3.5, label=label)
+    rows = points[points["method"] == "reference"]
+    axes.plot(100 * rows["q"], rows["score"], "k*", ms=12, mec="white", label="reference")
     tidy(axes)

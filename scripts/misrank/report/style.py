@@ -1,13 +1,30 @@
 """The look that the figures share."""
 
+from itertools import cycle
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from misrank.report.labels import METHOD_TITLES
+
 # Okabe and Ito's colours, which stay apart under colour blindness, each with a marker of its own.
 BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
+SKY = "#56B4E9"
 INTERVENTION_STYLES = {"resample": (BLUE, "o"), "mean": (ORANGE, "s"), "zero": (GREEN, "^")}
+
+
+METHOD_STYLES = dict(
+    zip(METHOD_TITLES, cycle([("0.45", "o"), (BLUE, "s"), (SKY, "D"), (GREEN, "^"), (PURPLE, "v")]))
+)
+
+
+def rate_bars(axes: Axes, x: np.ndarray, rows: pd.DataFrame, colour: str, label: str) -> None:
+    """Bars of `rate` in per cent, with lines from `rate_low` to `rate_high`."""
+    axes.bar(x, 100 * rows["rate"], 0.24, color=colour, edgecolor=colour, label=label)
+    axes.vlines(x, 100 * rows["rate_low"], 100 * rows["rate_high"], "0.2", lw=1)
 
 
 def tidy(axes: Axes) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from misrank.interventions import INTERVENTIONS
-from misrank.report.labels import PAIR_TYPES, task_label
+from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, task_label
 
 
 def summary(
@@ -16,17 +16,17 @@ def summary(
     prompts: Mapping[str, int],
     seeds: int,
 ) -> str:
-    cells = misranking[(misranking["metric"] == metric) & (misranking["method"] == "edit")]
-    rates = [["", "pairs", "", *INTERVENTIONS]]
-    for (suite, task, weights), own in cells.groupby(["suite", "task", "weights"], sort=False):
-        if task == "all" and cells[cells["suite"] == suite]["task"].nunique() == 2:
-            continue  # it would repeat the suite's only task
-        label = task_label(titles.get(str(task), f"All {suite}"), str(weights))
-        for pair_type, pair_label in PAIR_TYPES.items():
-            row = own[own["pair_type"] == pair_type].set_index("intervention")
-            counts = [str(row["pairs"].iloc[0]), pair_label]
-            rates.append([label, *counts, *(_rate(row.loc[i].to_dict()) for i in INTERVENTIONS)])
-            label = ""
+    cells = misranking[misranking["metric"] == metric]
+    rates = [["Controlled edits", "pairs", "", *INTERVENTIONS]]
+    edits = cells[cells["method"] == "edit"]
+    for (suite, task, weights), own in edits.groupby(["suite", "task", "weights"], sort=False):
+        if task != "all" or edits[edits["suite"] == suite]["task"].nunique() > 2:  # else a repeat
+            rates += _rows(task_label(titles.get(str(task), f"All {suite}"), str(weights)), own)
+    found = cells[(cells["task"] == "all") & ~cells["method"].isin(["edit", "all"])]
+    for (suite, weights), pooled in found.groupby(["suite", "weights"], sort=False):
+        rates += [[""] * 6, [task_label(f"Discovery, {suite}", str(weights)), *[""] * 5]]
+        for method, own in pooled.groupby("method", sort=False):
+            rates += _rows(METHOD_TITLES[str(method)], own)
 
     quality = [["", "reference Q", "empty Q", "full Q", "intact accuracy"]]
     for (task, weights), own in anchors.groupby(["task", "weights"], sort=False):
@@ -44,6 +44,15 @@ def summary(
     )
 
 
+def _rows(label: str, cells: pd.DataFrame) -> list[list[str]]:
+    rows: list[list[str]] = []
+    for pair_type, pair_label in PAIR_TYPES.items():
+        own = cells[cells["pair_type"] == pair_type].set_index("intervention")
+        rates = [_rate(own.loc[intervention].to_dict()) for intervention in INTERVENTIONS]
+        rows.append(["" if rows else label, str(own["pairs"].iloc[0]), pair_label, *rates])
+    return rows
+
+
 def _rate(cell: Mapping[object, float]) -> str:
     supported = f"({cell['supported']})"
     return f"{cell['rate']:.1%} {supported:>6}" if cell["pairs"] else "no pairs"
@@ -52,5 +61,6 @@ def _rate(cell: Mapping[object, float]) -> str:
 def _table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in rows
     )

@@ -5,7 +5,7 @@ import torch
 from misrank.loading import verified
 from misrank.models.lens import boot
 from misrank.steps.job import Job, logger
-from misrank.steps.model_job import save_model
+from misrank.steps.export_job import save_model
 
 
 def run(job: Job) -> None:

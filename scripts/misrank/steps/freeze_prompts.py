@@ -1,19 +1,11 @@
 """Draw a task's prompts, splits and donors, once."""
 
-from misrank.models.architecture import Architecture
 from misrank.steps.job import Job
+from misrank.steps.task_job import open_dealer
 from misrank.storage.prompts import write_prompts
-from misrank.storage.text import read_words
-from misrank.tasks.base import Materials, build_task
-from misrank.tasks.splits import Dealer
 
 
 def run(job: Job) -> None:
-    name, settings = job.wildcards["task"], job.settings
-    architecture = Architecture.read(job.input("architecture"))
-    tokenizer = job.input("tokenizer") if "tokenizer" in job.inputs else None
-    words = {path.stem: read_words(path) for path in job.inputs["words"]}
-    task = build_task(settings["builder"], Materials(name, architecture, tokenizer, words))
-    dealer = Dealer(task, name, settings["seed"], settings["donors"], settings["donor_draws"])
-    prompts = dealer.freeze({split: settings[split] for split in ("validation", "test", "bank")})
-    write_prompts(job.outputs["prompts"], prompts, task.decode)
+    dealer = open_dealer(job)
+    prompts = dealer.freeze({name: job.settings[name] for name in ("validation", "test", "bank")})
+    write_prompts(job.outputs["prompts"], prompts, dealer.task.decode)

@@ -2,7 +2,7 @@
 
 from misrank.models.interpbench import case_folder, read_case, read_native_nodes
 from misrank.steps.job import Job
-from misrank.steps.model_job import save_model
+from misrank.steps.export_job import save_model
 from misrank.storage.records import write_record
 
 

@@ -30,13 +30,16 @@ class Progress:
 
     def __init__(self, total: int, unit: str, every_seconds: float = 15) -> None:
         self._total, self._unit, self._every = total, unit, every_seconds
-        self._done = 0
+        self._done = 0.0
         self._start = self._last = time.monotonic()
 
     def advance(self, amount: int = 1) -> None:
-        self._done += amount
+        self.reach(self._done + amount)
+
+    def reach(self, done: float) -> None:
+        self._done = done
         now = time.monotonic()
-        if now - self._last >= self._every and self._done < self._total:
+        if now - self._last >= self._every and 0 < self._done < self._total:
             self._last = now
             left = (now - self._start) * (self._total - self._done) / self._done
             share = self._done / self._total

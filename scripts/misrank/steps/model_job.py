@@ -6,7 +6,6 @@ from misrank.engine.linear import uses_onednn
 from misrank.models.model import Model
 from misrank.models.placement import place
 from misrank.steps.job import Job
-from misrank.storage.provenance import sha256
 
 
 def open_model(job: Job) -> Model:
@@ -20,9 +19,3 @@ def open_model(job: Job) -> Model:
         job.notes["device"] = f"cpu ({torch.backends.cpu.get_cpu_capability()}, {product} product)"
     job.notes["batch_size"] = job.batch_size or "auto"
     return model
-
-
-def save_model(job: Job, model: Model) -> None:
-    weights = job.outputs["weights"]
-    model.write(job.outputs["architecture"], weights)
-    job.notes["weights"] = {weights.parent.name: sha256(weights)}

@@ -1,7 +1,5 @@
 """Tabulate the InterpBench cases' closures and stand-ins. A study without any gets empty tables."""
 
-import pandas as pd
-
 from misrank.steps.job import Job
 from misrank.storage.records import read_record
 from misrank.storage.tables import FORMAT, write_table
@@ -15,5 +13,5 @@ def run(job: Job) -> None:
         if stand_in := read_record(case).get("stand_in"):
             tables["stand_ins"].append(labels | stand_in)
     for name, rows in tables.items():
-        write_table(job.outputs[name], rows or pd.DataFrame(columns=["suite", "task", "weights"]))
+        write_table(job.outputs[name], rows)
     job.notes["output_format"] = FORMAT.stamp

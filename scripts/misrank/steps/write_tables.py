@@ -5,7 +5,7 @@ from itertools import chain
 
 import pandas as pd
 
-from misrank.analysis import circuit_tables, pair_tables
+from misrank.analysis import circuit_tables, discovery_tables, pair_tables
 from misrank.analysis.cells import Row, TaskResult
 from misrank.steps.job import Job
 from misrank.storage.analysis import read_bootstrap, read_pairs, read_scores
@@ -40,6 +40,9 @@ def run(job: Job) -> None:
         "deficits": pair_tables.deficits(results, job.settings["large_deficit_pp"]),
         "metric_errors": pair_tables.metric_errors(results),
         "metric_overlap": pair_tables.metric_overlap(results),
+        "discovery": each_task(discovery_tables.methods),
+        "discovery_runs": each_task(discovery_tables.runs),
+        "discovery_misranking": pair_tables.discovery_misranking(results),
     }
     for name, rows in tables.items():
         write_table(job.outputs[name], rows)

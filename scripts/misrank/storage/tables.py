@@ -13,6 +13,8 @@ FORMAT = Format("table", 1)  # a CSV file has no room for it, so it goes in the 
 
 def write_table(path: Path, rows: pd.DataFrame | Iterable[Mapping[str, Any]]) -> None:
     table = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(list(rows))
+    if table.columns.empty:  # a header, so that it still opens
+        table = pd.DataFrame(columns=["suite", "task", "weights"])
     # After the columns that identify a row and give its result.
     table["weights"] = table.pop("weights")
     table.to_csv(path, index=False, lineterminator="\n")

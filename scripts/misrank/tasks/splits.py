@@ -37,6 +37,13 @@ class Dealer:
         }
         return FrozenPrompts(splits, list(self.task.positions), self.task.semantic_agreement)
 
+    def discovery(self, frozen: FrozenPrompts, seed: int, size: int) -> Split:
+        """A seed's prompts. They avoid the frozen splits, and ignore the other seeds."""
+        strata, others = self._strata(size), frozen.splits.values()
+        self._check_capacity(Counter([*strata, *(s for split in others for s in split.stratum)]))
+        taken = {tuple(tokens) for split in others for tokens in split.tokens.tolist()}
+        return self._split(stream(self.seed, self.name, "discovery", seed), strata, taken, True)
+
     def _strata(self, size: int) -> list[int]:
         """Each prompt's stratum. A stratum must hold a prompt, its donors, and one to spare."""
         order = stream(self.seed, self.name, "strata").permutation(self.task.strata).tolist()
@@ -64,22 +71,29 @@ class Dealer:
         if not donate:
             donors = np.empty((0, len(prompts)), dtype=np.int64)
         elif self.donors == "counterfactual" and self.task.has_counterfactuals:
-            sequences, donors = self._counterfactuals(rng, prompts)
+            sequences, donors = self._counterfactuals(rng, prompts, taken)
         else:
             donors = same_split_donors(rng, np.array(strata), self.donor_draws)
         options = np.array([prompt.options for prompt in prompts])
         positive = np.array([prompt.positive for prompt in prompts])
         return Split(sequences, donors, np.array(strata), options, positive)
 
-    def _counterfactuals(self, rng: Generator, prompts: list[Prompt]) -> tuple[Ids, Ids]:
+    def _counterfactuals(
+        self, rng: Generator, prompts: list[Prompt], taken: set[Tokens]
+    ) -> tuple[Ids, Ids]:
         index_of = {prompt.tokens: index for index, prompt in enumerate(prompts)}
-        draws = [
-            [
-                index_of.setdefault(self.task.counterfactual(rng, prompt.tokens), len(index_of))
-                for prompt in prompts
-            ]
-            for _ in range(self.donor_draws)
-        ]
+
+        def donor(prompt: Prompt) -> int:
+            # A counterfactual can itself be a valid prompt, and must not be another split's.
+            for _ in range(1000):
+                tokens = self.task.counterfactual(rng, prompt.tokens)
+                if tokens in index_of or tokens not in taken:
+                    return index_of.setdefault(tokens, len(index_of))
+            raise MisrankError(
+                f"The task {self.name} has run out of donors. Add words to its lists."
+            )
+
+        draws = [[donor(prompt) for prompt in prompts] for _ in range(self.donor_draws)]
         if all(draw == draws[0] for draw in draws):  # nothing random: one draw has the same mean
             draws = draws[:1]
         return np.array(list(index_of)), np.array(draws)

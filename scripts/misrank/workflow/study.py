@@ -1,13 +1,14 @@
 """A config, turned into the files and settings of each rule."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from misrank.config import Suite, parse_config
+from misrank.config import Searches, Suite, parse_config
+from misrank.discovery.registry import METHODS
 from misrank.errors import MisrankError
 from misrank.storage.atomic import atomic
 from misrank.tasks.registry import TASKS
@@ -20,6 +21,8 @@ class Study:
         self.tasks = self.config.tasks
         self.cases = [task for task in self.tasks if TASKS[task].suite == "interpbench"]
         self.titles = {task: TASKS[task].title for task in self.tasks}
+        self._discovery = {task: self.config.discovery.of(task) for task in TASKS}
+        self.discovers = any(self.discovery(task).methods for task in self.tasks)
         # Q is agreement, so that metric is always computed.
         self.metrics = list(dict.fromkeys([*self.config.analysis.metrics, "agreement"]))
         # Relative where it can be, so that moving the checkout with its results reruns nothing.
@@ -65,17 +68,36 @@ class Study:
     def tolerance(self, task: str) -> dict[str, float]:
         return self.suite(task).model_dump(include={"atol", "rtol"})
 
+    def discovery(self, task: str) -> Searches:
+        return self._discovery[task]
+
+    def search_settings(self, task: str, method: str) -> dict[str, Any]:
+        spec, own = TASKS[task], getattr(self.discovery(task), method).model_dump()
+        return {
+            **own,
+            **self.model_settings(task),
+            "dtype": "float32",  # as in the paper, whatever the precision of scoring
+            "objective": own["objective"] or spec.attribution_objective,
+            "level": spec.level,
+            "builder": METHODS[method].builder,
+        }
+
     def edit_blocks(self, task: str) -> dict[str, list[int]]:
-        """The seeds of each shard, by its name. Appending a seed leaves full blocks alone."""
-        seeds, size = self.config.edits.seeds, self.suite(task).seeds_per_shard
-        blocks = [seeds[start : start + size] for start in range(0, len(seeds), size)]
-        return {"-".join(map(str, dict.fromkeys([b[0], b[-1]]))): b for b in blocks}
+        return self._blocks(task, self.config.edits.seeds)
 
-    def circuit_files(self, task: str) -> list[Path]:
-        return [self.results / f"tasks/{task}/circuits/{name}.json" for name in self._shards(task)]
+    def discovery_blocks(self, task: str) -> dict[str, list[int]]:
+        return self._blocks(task, self.discovery(task).seeds)
 
-    def shard_files(self, task: str) -> list[Path]:
-        return [self.results / f"tasks/{task}/logits/{name}.h5" for name in self._shards(task)]
+    def methods(self, task: str) -> list[str]:
+        return ["edit", *(method for method in METHODS if method in self.discovery(task).methods)]
+
+    def circuit_files(self, task: str, methods: Iterable[str] | None = None) -> list[Path]:
+        folder = self.results / "tasks" / task / "circuits"
+        return [folder / f"{name}.json" for name in self._shards(task, methods)]
+
+    def shard_files(self, task: str, methods: Iterable[str] | None = None) -> list[Path]:
+        folder = self.results / "tasks" / task / "logits"
+        return [folder / f"{name}.h5" for name in self._shards(task, methods)]
 
     def analysis_files(self) -> dict[str, list[Path]]:
         """What the tables are made from, as `TASK_KIND`."""
@@ -87,7 +109,7 @@ class Study:
         return files
 
     def task_labels(self) -> list[dict[str, Any]]:
-        return [self.labels(task) | {"methods": ["edit"]} for task in self.tasks]
+        return [self.labels(task) | {"methods": self.methods(task)} for task in self.tasks]
 
     def check_device(self) -> None:
         if self.config.compute.device == "cuda":
@@ -99,8 +121,21 @@ class Study:
         with atomic(self.results / "config.yaml") as temporary:
             temporary.write_text(yaml.safe_dump(self.config.model_dump(), sort_keys=False))
 
-    def _shards(self, task: str) -> list[str]:
-        return ["reference", *(f"edit/{block}" for block in self.edit_blocks(task))]
+    def _blocks(self, task: str, seeds: list[int]) -> dict[str, list[int]]:
+        """The seeds of each shard, by its name. Appending a seed leaves full blocks alone."""
+        size = self.suite(task).seeds_per_shard
+        blocks = [seeds[start : start + size] for start in range(0, len(seeds), size)]
+        return {"-".join(map(str, dict.fromkeys([b[0], b[-1]]))): b for b in blocks}
+
+    def _shards(self, task: str, methods: Iterable[str] | None) -> list[str]:
+        """The reference's shard, and those of some methods, by default all."""
+        if methods is None:
+            methods = self.methods(task) + ["random"] * bool(self.discovery(task).methods)
+        shards = ["reference"]
+        for method in methods:
+            blocks = self.edit_blocks(task) if method == "edit" else self.discovery_blocks(task)
+            shards += [f"{method}/{block}" for block in blocks]
+        return shards
 
     def _check_folders(self) -> None:
         if self.results.exists() and not self.results.is_dir():

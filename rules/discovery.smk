@@ -1,0 +1,86 @@
+rule freeze_discovery_prompts:
+    """Draw the prompts of a block of discovery seeds."""
+    input:
+        unpack(lambda w: study.exported(w.task, "architecture", "tokenizer")),
+        words=lambda w: study.word_lists(w.task),
+        prompts=TASK / "prompts.h5",
+    output:
+        prompts=TASK / "discovery/prompts/{block}.h5",
+    log:
+        LOGS / "freeze_discovery_prompts/{task}/{block}.log",
+    conda:
+        ENV
+    params:
+        launch=launch,
+        step=step(
+            "freeze_discovery_prompts",
+            lambda w: {
+                "builder": TASKS[w.task].builder,
+                "seeds": study.discovery_blocks(w.task)[w.block],
+                "prompts": study.discovery(w.task).prompts,
+                "donor_draws": 1,
+                **cfg.prompts.model_dump(include={"seed", "donors"}),
+            },
+        ),
+    shell:
+        RUN_STEP
+
+
+rule search_circuits:
+    """Run a discovery method, and keep all its scores or deletions."""
+    input:
+        unpack(model_files),
+        prompts=TASK / "discovery/prompts/{block}.h5",
+    output:
+        searches=TASK / "discovery/{method}/{block}.h5",
+    log:
+        LOGS / "search_circuits/{task}/{method}/{block}.log",
+    conda:
+        ENV
+    threads: cfg.compute.threads
+    params:
+        launch=launch,
+        step=step("search_circuits", lambda w: study.search_settings(w.task, w.method)),
+    shell:
+        RUN_STEP
+
+
+rule extract_circuits:
+    """Take a circuit of the wanted size from each search."""
+    input:
+        searches=TASK / "discovery/{method}/{block}.h5",
+        reference=TASK / "circuits/reference.json",
+    output:
+        circuits=TASK / "circuits/{method}/{block}.json",
+    log:
+        LOGS / "extract_circuits/{task}/{method}/{block}.log",
+    conda:
+        ENV
+    params:
+        launch=launch,
+        step=step("extract_circuits", lambda w: {"size": study.discovery(w.task).size}),
+    shell:
+        RUN_STEP
+
+
+rule draw_random_circuits:
+    """Draw random circuits of the same size, for the methods to beat."""
+    input:
+        reference=TASK / "circuits/reference.json",
+    output:
+        circuits=TASK / "circuits/random/{block}.json",
+    log:
+        LOGS / "draw_random_circuits/{task}/{block}.log",
+    conda:
+        ENV
+    params:
+        launch=launch,
+        step=step(
+            "draw_random_circuits",
+            lambda w: {
+                "size": study.discovery(w.task).size,
+                "seeds": study.discovery_blocks(w.task)[w.block],
+            },
+        ),
+    shell:
+        RUN_STEP

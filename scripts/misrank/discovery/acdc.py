@@ -1,0 +1,71 @@
+"""ACDC (Conmy et al., 2023): delete each component that the loss can do without."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from misrank.circuit import component_mask
+from misrank.discovery.problem import Budget, Problem
+from misrank.discovery.record import Record
+from misrank.engine.trials import Trials
+from misrank.graph import Graph, Mask
+
+
+def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Record:
+    """Goes on until nothing is left, doubling the threshold after each pass.
+
+    The record then holds a circuit of every size, and later passes are cheap: little is left.
+    """
+    graph, level = problem.model.graph, problem.level
+    trials = Trials(
+        problem.model, problem.tokens, problem.donors, problem.scored, problem.batch_size
+    )
+
+    def mean_loss() -> float:
+        total = sum(float(problem.total_loss(batch, logits)) for batch, logits in trials.logits())
+        return total / len(problem.tokens)
+
+    kept = np.ones(len(graph.heads) if level == "head" else graph.is_edge.sum(), dtype=bool)
+    trials.changes_nothing(component_mask(graph, level, kept))
+    loss = mean_loss()
+    trials.accept()
+    budget = Budget(settings["max_steps"], settings["max_seconds"])
+    threshold = settings["threshold"]
+    deletions: list[int] = []
+    while kept.any():
+        for component, is_dead in _heads(kept) if level == "head" else _edges(graph, kept):
+            if not (is_dead or budget.allows_step()):
+                return budget.record("deletions", np.array(deletions, dtype=np.int64))
+            kept[component] = False
+            if not (is_dead or trials.changes_nothing(component_mask(graph, level, kept))):
+                if (trial_loss := mean_loss()) - loss >= threshold:
+                    kept[component] = True
+                    continue
+                loss = trial_loss
+                trials.accept()
+            deletions.append(component)
+            problem.report(len(deletions) / len(kept))
+        threshold *= 2
+    return budget.record("deletions", np.array(deletions, dtype=np.int64))
+
+
+def _heads(kept: Mask) -> Iterator[tuple[int, bool]]:
+    return ((head, False) for head in np.flatnonzero(kept)[::-1].tolist())
+
+
+def _edges(graph: Graph, kept: Mask) -> Iterator[tuple[int, bool]]:
+    """The kept edges, last first, and whether each leads into a node that can't reach `logits`.
+
+    It watches `kept` change. A node's outgoing edges all come before its incoming ones, and those
+    into dead nodes are gone by then, so it reaches `logits` exactly if any of them is left.
+    """
+    index = np.cumsum(graph.is_edge).reshape(graph.is_edge.shape) - 1
+    owner = {receiver: node.source for node in graph.nodes for receiver in node.receivers}
+    for receiver in reversed(range(len(graph.receivers))):
+        source = owner.get(receiver)
+        is_dead = source is not None and not kept[index[source, graph.is_edge[source]]].any()
+        for component in index[graph.is_edge[:, receiver], receiver][::-1].tolist():
+            if kept[component]:
+                yield component, is_dead

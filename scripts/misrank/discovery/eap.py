@@ -1,0 +1,29 @@
+"""Edge attribution patching (Syed et al., 2023)."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from misrank.discovery.problem import Budget, Problem
+from misrank.discovery.record import Record
+from misrank.engine.attribution import attribute
+
+
+def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Record:
+    return attribution(problem, fractions=[1.0])  # the gradient of the intact run
+
+
+def attribution(problem: Problem, fractions: Sequence[float]) -> Record:
+    budget = Budget()
+    total = np.zeros(problem.model.graph.is_edge.shape)
+    for batch in problem.gradient_batches:
+        tokens, donors = problem.tokens[batch], problem.donors[batch]
+        loss = partial(problem.total_loss, batch)
+        scores = attribute(problem.model, tokens, donors, problem.scored, loss, fractions)
+        total += scores.cpu().numpy()
+        problem.report(batch.stop / len(problem.tokens))
+    budget.steps = len(fractions)
+    return budget.record("attribution", problem.by_component(total / len(problem.tokens)))

@@ -1,0 +1,79 @@
+"""Edge-level subnetwork probing (Conmy et al., 2023), with hard-concrete gates."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from misrank.circuit import Level
+from misrank.discovery.problem import Budget, Problem
+from misrank.discovery.record import Record
+from misrank.engine.gated import gated_run
+from misrank.engine.signals import computed
+from misrank.graph import Graph
+
+BETA, GAMMA, ZETA = 2 / 3, -0.1, 1.1
+START = math.log(5)
+NOISE_CLIP = 1e-4
+
+
+def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Record:
+    model, batches = problem.model, problem.gradient_batches
+    donors = computed(model, problem.donors, ahead=batches)
+    weights = torch.from_numpy(penalty_weights(model.graph, problem.level)).float()
+    theta = torch.full_like(weights, START, requires_grad=True)  # [component]
+    optimiser = torch.optim.Adam([theta], settings["learning_rate"])
+    best, best_objective = theta.detach().clone(), math.inf
+    budget = Budget(settings["max_steps"], settings["max_seconds"])
+    while budget.allows_step():
+        z = sample_gates(theta, rng)  # one mask for all prompts; batches only bound memory
+        gates = edge_gates(model.graph, problem.level, z.detach()).to(model.device, model.dtype)
+        loss, gradient = 0.0, np.zeros(gates.shape)
+        for batch in batches:
+            pair = problem.tokens[batch], problem.donors[batch]
+            cache, total = donors.read(batch.start, batch.stop), partial(problem.total_loss, batch)
+            value, by_edge = gated_run(model, *pair, cache, problem.scored, gates, total)
+            loss += float(value) / len(problem.tokens)
+            gradient += by_edge.cpu().numpy() / len(problem.tokens)
+
+        open_share = weights @ torch.sigmoid(theta - BETA * math.log(-GAMMA / ZETA))
+        penalty = settings["sparsity"] * open_share
+        if (objective := loss + penalty.item()) < best_objective:
+            best, best_objective = theta.detach().clone(), objective
+        optimiser.zero_grad()
+        (z @ torch.from_numpy(problem.by_component(gradient)).float() + penalty).backward()
+        optimiser.step()
+        problem.report(budget.steps / (settings["max_steps"] or math.inf))
+    return budget.record("gates", best.double().numpy())
+
+
+def sample_gates(theta: Tensor, rng: Generator) -> Tensor:
+    uniform = torch.from_numpy(rng.random(len(theta))).clamp(NOISE_CLIP, 1 - NOISE_CLIP)
+    stretched = torch.sigmoid((uniform.logit().float() + theta) / BETA) * (ZETA - GAMMA) + GAMMA
+    return stretched.clamp(0, 1)
+
+
+def edge_gates(graph: Graph, level: Level, z: Tensor) -> Tensor:
+    """[component] -> [source, receiver]. A head's gate is on all its outgoing edges."""
+    is_edge = torch.tensor(graph.is_edge)
+    if level == "edge":
+        return torch.zeros(is_edge.shape).masked_scatter(is_edge, z)
+    by_source = torch.ones(len(graph.sources))
+    by_source[[head.source for head in graph.heads]] = z
+    return by_source[:, None] * is_edge
+
+
+def penalty_weights(graph: Graph, level: Level) -> np.ndarray:
+    """[component]: each one's weight in the mean over groups of the mean within a group."""
+    if level == "head":
+        group = np.array([head.layer for head in graph.heads])
+    else:
+        labels = np.unique(graph.receiver_groups, return_inverse=True)[1]
+        group = np.broadcast_to(labels, graph.is_edge.shape)[graph.is_edge]
+    sizes = np.bincount(group)
+    return 1 / (len(sizes) * sizes[group])

@@ -1,0 +1,68 @@
+"""`misrank.eap` and `misrank.eap_ig`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from misrank.circuit import component_names
+from misrank.discovery import eap as plain
+from misrank.discovery import eap_ig as integrated
+from misrank.discovery.problem import Loss, Problem, Search
+from misrank.engine.arguments import checked_pair, checked_positions
+from misrank.errors import MisrankError
+from misrank.models.model import Model
+
+
+def eap(
+    model: Model,
+    tokens: Tensor,
+    donors: Tensor,
+    loss: Loss,
+    positions: Iterable[int] = (-1,),
+    *,
+    batch_size: int | None = None,
+) -> "pd.Series[float]":
+    """For each edge, the first-order change in the mean loss when it takes the donor's signal.
+
+    `loss(logits, rows)` gets one batch's [prompt, len(positions), vocab] logits and its prompts'
+    indices in `tokens`, and returns a value for each prompt. The result is indexed by edge name.
+    """
+    return _scores(plain.search, {}, model, tokens, donors, loss, positions, batch_size)
+
+
+def eap_ig(
+    model: Model,
+    tokens: Tensor,
+    donors: Tensor,
+    loss: Loss,
+    positions: Iterable[int] = (-1,),
+    steps: int = 30,
+    *,
+    batch_size: int | None = None,
+) -> "pd.Series[float]":
+    """As `eap`, with the gradient averaged over `steps` runs from the donor's embedding onwards."""
+    if not isinstance(steps, int | np.integer) or steps < 1:
+        raise MisrankError(f"steps must be a positive integer, not {steps!r}.")
+    settings = {"steps": steps}
+    return _scores(integrated.search, settings, model, tokens, donors, loss, positions, batch_size)
+
+
+def _scores(
+    search: Search,
+    settings: dict[str, Any],
+    model: Model,
+    tokens: Tensor,
+    donors: Tensor,
+    loss: Loss,
+    positions: Iterable[int],
+    batch_size: int | None,
+) -> "pd.Series[float]":
+    tokens, donors = checked_pair(model, tokens, donors)
+    scored = checked_positions(positions, tokens.shape[1])
+    problem = Problem(model, tokens, donors, scored, loss, batch_size=batch_size)
+    record = search(problem, settings, np.random.default_rng(0))
+    edges = pd.Index(component_names(model.graph, "edge"), name="edge")
+    return pd.Series(record.values, index=edges, name="score")

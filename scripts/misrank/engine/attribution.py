@@ -1,0 +1,71 @@
+"""Edge attribution on one batch: each source's change times each receiver's gradient."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from misrank.engine.forward import Trace, forward
+from misrank.engine.layers import network_of
+from misrank.engine.linear import full_precision
+from misrank.engine.products import edge_products
+from misrank.engine.rows import spans
+from misrank.models.model import Model
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+@full_precision()
+def attribute(
+    model: Model,
+    tokens: Tensor,
+    donors: Tensor,
+    scored: Sequence[int],
+    loss: Callable[[Tensor], Tensor],
+    fractions: Sequence[float],
+) -> Tensor:
+    """[source, receiver]: the sum over prompts of ⟨out(donor) − out(prompt), ∂loss/∂input⟩.
+
+    The gradient is averaged over runs whose embedding is each fraction of the way from the donor's
+    to the prompt's. `loss` takes [prompt, scored position, vocab] logits, and gives their total.
+    """
+    graph, network = model.graph, network_of(model)
+    rows, last = spans([tokens, donors], scored, model.architecture.causal, model.device)
+    own, other = (
+        network.embed(ids.to(model.device)[rows.prompt_of, rows.position_of], rows.position_of)
+        for ids in (tokens, donors)
+    )
+    gradients = own.new_zeros(len(graph.receivers), *own.shape)  # [receiver, row, d_model]
+    for fraction in fractions:
+        with torch.enable_grad():
+            trace = forward(network, torch.lerp(other, own, fraction).requires_grad_(), rows)
+            total = loss(network.logits(last.spread(trace.stream[-1][-len(last) :])))
+        _add_gradients(model, gradients, trace, total)
+    if fractions[-1] != 1:
+        trace = forward(network, own, rows)
+
+    donor_trace = forward(network, other, rows)
+    changes = own.new_empty(len(graph.sources), *own.shape)  # [source, row, d_model]
+    changes[0] = other - own
+    for stage in graph.stages:
+        layer, out = stage.layer, changes[stage.sources]
+        if stage.is_mlp:
+            torch.sub(donor_trace.mlp_out[layer], trace.mlp_out[layer], out=out[0])
+        else:
+            out.copy_(network.attention[layer].each_out(donor_trace.z[layer] - trace.z[layer]))
+    return edge_products(graph, changes, gradients) / len(fractions)
+
+
+def _add_gradients(model: Model, gradients: Tensor, trace: Trace, total: Tensor) -> None:
+    """One backward pass gives the gradient at every receiver, before its norm."""
+    blocks = model.graph.stages
+    reads = [(trace.mlp_in if stage.is_mlp else trace.qkv)[stage.layer] for stage in blocks]
+    *found, at_logits = torch.autograd.grad(total, [*reads, trace.stream[-1]])
+    gradients[-1] += at_logits
+    for stage, read, gradient in zip(blocks, reads, found, strict=True):
+        if stage.is_mlp:
+            gradients[stage.receivers] += gradient
+        else:
+            attention = network_of(model).attention[stage.layer]
+            x = trace.stream[stage.point]
+            attention.add_input_gradients(gradients[stage.receivers], x, read, gradient)

@@ -1,0 +1,21 @@
+"""Draw a uniformly random circuit for each discovery seed: what a method has to beat."""
+
+import numpy as np
+
+from misrank.circuit import Circuit
+from misrank.inventory import Entry, reference_of
+from misrank.seeding import stream
+from misrank.steps.job import Job
+from misrank.storage.circuits import read_entries, write_entries
+
+
+def run(job: Job) -> None:
+    reference = reference_of(read_entries(job.inputs["reference"]))
+    kept = np.arange(len(reference.kept)) < (job.settings["size"] or len(reference))
+    entries = []
+    for seed in job.settings["seeds"]:
+        shuffled = stream(seed, job.wildcards["task"], "random").permutation(kept)
+        entries.append(
+            Entry("random", Circuit(reference.graph, reference.level, shuffled), {"seed": seed})
+        )
+    write_entries(job.outputs["circuits"], reference.graph, entries)

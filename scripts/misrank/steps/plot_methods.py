@@ -1,0 +1,12 @@
+"""Draw the discovery methods side by side, for one metric."""
+
+from misrank.report.methods import method_figure
+from misrank.report.style import save
+from misrank.steps.job import Job
+from misrank.storage.tables import read_table
+
+
+def run(job: Job) -> None:
+    misranking, discovery = (read_table(job.input(name)) for name in ("misranking", "discovery"))
+    figure = method_figure(misranking, discovery, job.wildcards["metric"], job.settings["titles"])
+    save(figure, job.outputs["figure"])

@@ -1,0 +1,37 @@
+"""Run one discovery method on a block of seeds. It is given no validation or test prompt."""
+
+from pkgutil import resolve_name
+
+import torch
+
+from misrank.discovery.objectives import objective
+from misrank.discovery.problem import Problem, Search
+from misrank.discovery.record import Record
+from misrank.seeding import stream
+from misrank.steps.job import Job, Progress
+from misrank.steps.model_job import open_model
+from misrank.storage.prompts import read_prompts
+from misrank.storage.searches import write_searches
+
+
+def run(job: Job) -> None:
+    model, prompts, settings = open_model(job), read_prompts(job.input("prompts")), job.settings
+    search: Search = resolve_name(settings["builder"])
+    progress = Progress(len(prompts.splits), "searches")
+    records: dict[int, Record] = {}
+    for seed, split in prompts.splits.items():
+        positions = [position % split.tokens.shape[1] for position in prompts.positions]
+        problem = Problem(
+            model,
+            torch.from_numpy(split.tokens),
+            torch.from_numpy(split.sequences[split.donors[0]]),
+            positions,
+            objective(settings["objective"], model, split, positions),
+            settings["level"],
+            job.batch_size,
+            report=lambda share: progress.reach(len(records) + share),
+        )
+        rng = stream(int(seed), job.wildcards["task"], job.wildcards["method"])
+        records[int(seed)] = search(problem, settings, rng)
+    write_searches(job.outputs["searches"], model.graph, settings["level"], records)
+    job.notes["seeds"] = list(records)
