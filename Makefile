@@ -11,7 +11,7 @@ run: $(READY)
 	@$(BIN)/snakemake --cores $(CORES) $(ARGS) --quiet rules host
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -26,7 +26,7 @@ format: $(READY)
 	$(BIN)/snakefmt Snakefile rules
 
 bench: $(READY) .venv-peer/installed
-	$(BIN)/python benchmarks/compare.py $(PEER)/python
+	$(BIN)/python benchmarks/compare.py $(PEER)/python $(ARGS)
 
 $(READY): envs/requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("misrank needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.11")'

@@ -18,6 +18,7 @@ include: "rules/interpbench.smk"
 include: "rules/discovery.smk"
 include: "rules/scoring.smk"
 include: "rules/analysis.smk"
+include: "rules/restoration.smk"
 include: "rules/report.smk"
 
 
@@ -26,9 +27,11 @@ rule all:
     input:
         rules.write_tables.output,
         rules.write_case_tables.output,
+        rules.write_restoration_tables.output,
         expand(rules.plot_bands.output, metric=study.metrics),
         expand(rules.plot_methods.output, metric=study.metrics if study.discovers else []),
         expand(rules.plot_scatter.output, task=study.tasks),
+        rules.plot_restoration.output if study.restored_suites else [],
         rules.summarise.output,
 
 
@@ -36,6 +39,7 @@ rule tables:
     input:
         rules.write_tables.output,
         rules.write_case_tables.output,
+        rules.write_restoration_tables.output,
 
 
 onstart:

@@ -61,6 +61,15 @@ bootstrap:
   seed: 0  # for resampling the prompts
   confidence: 0.95  # of every interval
 
+restoration:
+  pools: [edit, eap, eap_ig, acdc, edge_sp]  # to draw cases from; the paper leaves out `edit`
+  interventions: {resample: 0.5, mean: 0.25, zero: 0.25}  # their shares of the cases
+  min_deficit_pp: 0.5  # the smallest gap in Q that makes a case
+  seed: 0  # for the cohort, the subsets and the wrong prompts
+  levels: [0.8, 0.4, 0.2, 0.1]  # shares of the groups to restore
+  attempts: 5  # subsets at each level
+  groups: layer  # a layer's Q, K or V inputs together, or `receiver` for each head's alone
+
 suites:
   human:  # the tasks on pretrained models
     atol: 1.0e-6  # two values tie within atol + rtol * the larger magnitude
@@ -69,6 +78,8 @@ suites:
     dtype: float32  # or float64
     seeds_per_shard: 1  # seeds that one scoring job takes
     edit_seed_offset: 0  # an edit of k swaps is drawn with its seed plus k times this
+    restoration_cases: 2  # 0 for none; the paper has 50
+    restoration_shards: 1  # jobs over which a task's cases are spread
   interpbench:  # the cases, with the same keys
     atol: 1.0e-12
     rtol: 1.0e-9
@@ -76,6 +87,8 @@ suites:
     dtype: float64
     seeds_per_shard: 3
     edit_seed_offset: 100000
+    restoration_cases: 4
+    restoration_shards: 1
 
 compute:  # a change here reruns nothing
   device: auto  # or cpu, cuda

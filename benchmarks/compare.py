@@ -1,7 +1,7 @@
-"""Our engine beside auto-circuit, on one core: `python compare.py PEER_PYTHON`.
+"""Our engine beside auto-circuit, on one core: `python compare.py PEER_PYTHON [PART...]`.
 
-Each side runs a reference and a 20% edit on 100 prompts under resampling, with the donors' outputs
-already cached, at its best batch size. The run fails if the two disagree on the logits.
+The parts are `ioi`, `greater_than` and `discovery`. docs/performance.md describes the workloads.
+The run fails if the two sides disagree on a circuit's logits.
 """
 
 import json
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from huggingface_hub import hf_hub_download
 
+from misrank import Circuit
 from misrank.edits import edit, swap_count
 from misrank.engine.linear import uses_onednn
 from misrank.models.architecture import Architecture
@@ -40,8 +41,23 @@ def workload(name: str) -> dict:
     return {
         "tokens": split.tokens.tolist(),
         "donors": split.sequences[split.donors[0]].tolist(),
+        "options": split.options[:, 0].tolist(),
         "circuits": {"reference": reference.components, "20% edit": edited.components},
     }
+
+
+def discovery_workload() -> dict:
+    task, graph = workload("ioi"), GPT2.graph
+    # ACDC tests the edges into nodes that still reach `logits`. Take eight, evenly through a pass.
+    reference = Circuit.from_edges(graph, task["circuits"]["reference"]).mask
+    alive = [r for node in graph.nodes if reference[node.source].any() for r in node.receivers]
+    tested = graph.is_edge & np.isin(
+        np.arange(len(graph.receivers)), [*alive, len(graph.receivers) - 1]
+    )
+    edges = sorted(graph.edge_names(tested), key=lambda edge: graph.edge_index(edge)[::-1])
+    trials = [edges[(2 * index + 1) * len(edges) // 16] for index in range(8)]
+    few = {key: task[key][:20] for key in ("tokens", "donors", "options")}
+    return task | few | {"trials": trials, "ig_steps": 5}
 
 
 def measure(python: str, script: str, tasks: dict, **environment: str) -> dict:
@@ -69,39 +85,44 @@ def shown(run: dict) -> str:
     return f"{run['seconds']:.2f} s ({run['batch_size']})"
 
 
-def main(peer_python: str) -> None:
-    tasks = {name: workload(name) for name in ("ioi", "greater_than")}
+def row(theirs: dict, mine: dict, matrix_rate: float) -> dict:
+    cells = {
+        "auto-circuit (batch)": shown(theirs),
+        "misrank (batch)": shown(mine),
+        "ratio": f"{theirs['seconds'] / mine['seconds']:.1f}",
+        "in user time": f"{theirs['user_seconds'] / mine['user_seconds']:.1f}",
+    }
+    if "log_probs" in mine:
+        gap = np.abs(np.subtract(theirs["log_probs"], mine["log_probs"])).max()
+        if not gap < 1e-3:
+            sys.exit(f"The two sides' log-probabilities differ by {gap}.")
+        share = mine["flops"] / mine["seconds"] / matrix_rate
+        cells |= {"of matrix rate": f"{share:.0%}", "largest gap": f"{gap:.0e}"}
+    return cells
+
+
+def main(peer_python: str, *parts: str) -> None:
+    tasks = {
+        name: discovery_workload() if name == "discovery" else workload(name)
+        for name in parts or ("ioi", "greater_than", "discovery")
+    }
     peer = measure(peer_python, "time_peer.py", tasks)
     ours = {
         label: measure(sys.executable, "time_engine.py", tasks, MISRANK_ONEDNN=flag)
         for label, flag in (("plain", "0"), ("oneDNN", "1"))
     }
     rate = max(side["matrix_rate"] for side in ours.values())
-    rows = []
-    for name, task in tasks.items():
-        for circuit in task["circuits"]:
-            for product, side in ours.items():
-                theirs, mine = peer[name][circuit], side[name][circuit]
-                gap = np.abs(np.subtract(theirs["log_probs"], mine["log_probs"])).max()
-                if not gap < 1e-3:
-                    sys.exit(f"The two sides disagree on {name}, {circuit}, by {gap}.")
-                rows.append(
-                    {
-                        "task": name,
-                        "circuit": circuit,
-                        "product": product,
-                        "auto-circuit (batch)": shown(theirs),
-                        "misrank (batch)": shown(mine),
-                        "ratio": f"{theirs['seconds'] / mine['seconds']:.1f}",
-                        "of matrix rate": f"{mine['flops'] / mine['seconds'] / rate:.0%}",
-                        "largest gap": f"{gap:.0e}",
-                    }
-                )
+    rows = [
+        {"part": name, "work": work, "product": product} | row(theirs, side[name][work], rate)
+        for name in tasks
+        for work, theirs in peer[name].items()
+        for product, side in ours.items()
+    ]
     print(f"\nProcessor: {processor()}, one core")
     for product, side in ours.items():
         print(f"Matrix rate, {product}: {side['matrix_rate'] / 1e9:.0f} GFLOP/s")
     print(f"The engine's own choice here: {'oneDNN' if uses_onednn() else 'plain'}\n")
-    print(pd.DataFrame(rows).to_string(index=False))
+    print(pd.DataFrame(rows).to_string(index=False, na_rep=""))
 
 
 if __name__ == "__main__":

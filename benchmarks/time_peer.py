@@ -1,16 +1,23 @@
 """Time auto-circuit. Runs in its own environment; see compare.py."""
 
+import sys
 from functools import partial
+from unittest.mock import patch
 
+import numpy as np
 import torch
+from auto_circuit.data import PromptDataLoader, PromptDataset
+from auto_circuit.prune_algos import ACDC, subnetwork_probing
+from auto_circuit.prune_algos.mask_gradient import mask_gradient_prune_scores
 from auto_circuit.types import AblationType
 from auto_circuit.utils.ablation_activations import src_ablations
 from auto_circuit.utils.graph_utils import patch_mode, patchable_model, set_all_masks
 from transformer_lens import HookedTransformer
 
-from timing import seconds, serve
+from timing import clock, fastest, result, serve, timed
 
 BATCH_SIZES = (1, 2, 4, 10, 20)
+torch.optim.adam = sys.modules["torch.optim.adam"]  # auto-circuit uses this name, which torch hid
 
 
 def our_name(node) -> str:
@@ -23,6 +30,10 @@ def our_name(node) -> str:
     return f"a{layer}.h{head}" + "".join(f"<{letter.lower()}>" for letter in part)
 
 
+def edge_name(edge) -> str:
+    return f"{our_name(edge.src)}->{our_name(edge.dest)}"
+
+
 def load():
     model = HookedTransformer.from_pretrained_no_processing("gpt2", device="cpu")
     model.cfg.use_attn_result = model.cfg.use_split_qkv_input = model.cfg.use_hook_mlp_in = True
@@ -33,7 +44,7 @@ def load():
 def keep_only(model, edges: set[str]) -> None:
     set_all_masks(model, 1.0)
     for edge in model.edges:
-        if f"{our_name(edge.src)}->{our_name(edge.dest)}" in edges:
+        if edge_name(edge) in edges:
             edge.patch_mask(model).data[edge.patch_idx] = 0.0
 
 
@@ -53,27 +64,88 @@ def run(model, batches: list, logits: list) -> None:
             logits.append(model(prompts)[model.out_slice])
 
 
-def measure(workload: dict) -> dict:
-    model, results = load(), {}
-    for name, task in workload.items():
-        # Its time does not depend on the circuit, so a few prompts find the best batch size.
-        per_prompt = {}
-        for size in BATCH_SIZES:
-            count = max(size, 4)
-            trial = partial(run, model, prepare(model, task, size, count), [])
-            per_prompt[size] = seconds(trial, repeats=2) / count
-        best = min(per_prompt, key=per_prompt.get)
-        batches = prepare(model, task, best, len(task["tokens"]))
-        results[name] = {}
-        for label, edges in task["circuits"].items():
-            keep_only(model, set(edges))
-            logits = []
-            results[name][label] = {
-                "seconds": seconds(partial(run, model, batches, logits), repeats=1),
-                "batch_size": best,
-                "log_probs": torch.cat(logits).log_softmax(-1)[:, ::500].tolist(),
-            }
+def scoring(model, task: dict) -> dict:
+    # Its time does not depend on the circuit, so a few prompts find the best batch size.
+    per_prompt = {}
+    for size in BATCH_SIZES:
+        count = max(size, 4)
+        per_prompt[size] = (
+            timed(partial(run, model, prepare(model, task, size, count), []))[0] / count
+        )
+    best = min(per_prompt, key=per_prompt.get)
+    batches, results = prepare(model, task, best, len(task["tokens"])), {}
+    for label, edges in task["circuits"].items():
+        keep_only(model, set(edges))
+        logits = []
+        spent = timed(partial(run, model, batches, logits))
+        log_probs = torch.cat(logits).log_softmax(-1)[:, ::500].tolist()
+        results[label] = result(spent, best, log_probs=log_probs)
     return results
+
+
+def loader(task: dict, batch_size: int) -> PromptDataLoader:
+    answers = [list(torch.tensor(task["options"])[:, side, None]) for side in (0, 1)]
+    prompts = PromptDataset(torch.tensor(task["tokens"]), torch.tensor(task["donors"]), *answers)
+    return PromptDataLoader(prompts, None, 0, batch_size=batch_size)
+
+
+def per_iteration(module, work, choose=list) -> np.ndarray:
+    """The mean time of an iteration of a method's innermost loop, through its progress bar."""
+    loops = []
+
+    class Bar:
+        def __init__(self, items) -> None:
+            self.items = choose(items)
+
+        def __iter__(self):
+            start = clock()
+            yield from self.items
+            loops.append((clock() - start) / len(self.items))
+
+        def set_description_str(self, *_, **__) -> None:
+            pass
+
+    with patch.object(module, "tqdm", Bar):
+        work()
+    return loops[0]
+
+
+def discovery(model, task: dict) -> dict:
+    def attribute(size: int, **options) -> dict:
+        work = partial(
+            mask_gradient_prune_scores, model, loader(task, size), None, "logit", "avg_diff"
+        )
+        return result(timed(partial(work, **options)), size)
+
+    eap = fastest([attribute(size, mask_val=0.0) for size in (2, 4, 10)])
+    size, count = eap["batch_size"], len(task["tokens"])
+    eap_ig = attribute(size, integrated_grad_samples=task["ig_steps"] - 1)  # it runs both ends
+
+    def tried(items) -> list:  # ACDC's outer loop is over thresholds, and its inner one over edges
+        return [x for x in items if isinstance(x, float) or edge_name(x) in task["trials"]]
+
+    # Its ACDC takes all prompts as one batch. A trial costs the same whatever has been deleted.
+    search = partial(ACDC.acdc_prune_scores, model, loader(task, count), None, [-3], [1])
+    train = partial(
+        subnetwork_probing.subnetwork_probing_prune_scores,
+        *(model, loader(task, size), None),
+        epochs=1,
+        tree_optimisation=True,
+    )
+    return {
+        "EAP": eap,
+        "EAP-IG": eap_ig,
+        "ACDC trial": result(per_iteration(ACDC, search, tried), count),
+        "Edge-SP update": result(per_iteration(subnetwork_probing, train), size),
+    }
+
+
+def measure(workload: dict) -> dict:
+    model = load()
+    return {
+        name: (discovery if name == "discovery" else scoring)(model, task)
+        for name, task in workload.items()
+    }
 
 
 if __name__ == "__main__":

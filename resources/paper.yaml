@@ -20,6 +20,13 @@ discovery:
   prompts: 100
   per_task: []
 
+restoration:
+  pools: [eap, eap_ig, acdc, edge_sp]
+
 suites:
+  human:
+    restoration_cases: 50
+    restoration_shards: 4
   interpbench:
     seeds_per_shard: 10
+    restoration_cases: 50

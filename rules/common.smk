@@ -23,6 +23,12 @@ TASK = RESULTS / "tasks/{task}"
 TABLES = RESULTS / "tables"
 LOGS = RESULTS / "logs"
 ENV = "../envs/misrank.yaml"
+CACHES = {
+    "prompts": TASK / "prompts.h5",
+    "mean_bank": TASK / "mean_bank.h5",
+    "validation": TASK / "activations/validation.h5",
+    "test": TASK / "activations/test.h5",
+}
 
 # A conda environment has its own interpreter, which must be shown where this checkout's code is.
 in_conda = any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
@@ -40,6 +46,8 @@ wildcard_constraints:
     case="[0-9]+",
     split="validation|test",
     method="|".join(METHODS),
+    suite="human|interpbench",
+    part="[0-9]+",
     block="[0-9-]+",
     metric="|".join(study.metrics),
 

@@ -67,11 +67,35 @@ rule plot_methods:
         RUN_STEP
 
 
+rule plot_restoration:
+    """Draw the repair rate beside both controls."""
+    input:
+        restoration_summary=TABLES / "restoration_summary.csv",
+    output:
+        figure=report(
+            RESULTS / "figures/restoration.png",
+            "../resources/captions/plot_restoration.rst",
+            category="Context restoration",
+            labels={"figure": "rates"},
+        ),
+    log:
+        LOGS / "plot_restoration.log",
+    conda:
+        ENV
+    params:
+        launch=launch,
+        step=step("plot_restoration"),
+    shell:
+        RUN_STEP
+
+
 rule summarise:
     """Write the short account that ends a run."""
     input:
         misranking=TABLES / "misranking.csv",
         anchors=TABLES / "anchors.csv",
+        restoration_summary=TABLES / "restoration_summary.csv",
+        restoration_cohort=TABLES / "restoration_cohort.csv",
     output:
         summary=report(
             RESULTS / "summary.txt",

@@ -2,10 +2,7 @@ rule score_circuits:
     """A shard: run some circuits on both splits, under every intervention."""
     input:
         unpack(model_files),
-        prompts=TASK / "prompts.h5",
-        mean_bank=TASK / "mean_bank.h5",
-        validation=TASK / "activations/validation.h5",
-        test=TASK / "activations/test.h5",
+        **CACHES,
         circuits=TASK / "circuits/{shard}.json",
     output:
         logits=TASK / "logits/{shard}.h5",

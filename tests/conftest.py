@@ -45,3 +45,11 @@ def study(tmp_path_factory, tiny_gpt2):
 @pytest.fixture
 def copy(study, tmp_path):
     return study.copy(tmp_path / "copy")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a slow fixture go to the same worker, so that it is made only once."""
+    for item in items:
+        if shared := [name for name in ("study", "gpt2") if name in item.fixturenames]:
+            item.add_marker(pytest.mark.xdist_group(shared[0]))

@@ -90,9 +90,12 @@ def forward(model, tokens, edges=None, replacement=None, restored=(), intact=Non
     return x @ w.get("unembed.weight", w["embed"]).T + w["unembed.bias"], outputs
 
 
-def run(model, tokens, edges, intervention, other=None, restored=()):
-    """A circuit's logits at every position. `other` holds the donors or the bank."""
-    intact = forward(model, tokens)[1]
+def run(model, tokens, edges, intervention, other=None, restored=(), lenders=None):
+    """A circuit's logits at every position. `other` holds the donors or the bank.
+
+    Restored receivers get the intact signals of `lenders`, by default the prompts themselves.
+    """
+    intact = forward(model, tokens if lenders is None else lenders)[1]
     if intervention == "zero":
         replacement = {name: torch.zeros_like(out) for name, out in intact.items()}
     else:

@@ -12,10 +12,11 @@ from misrank.analysis import circuit_tables, pair_tables
 from misrank.analysis.bootstrap import bootstrap
 from misrank.analysis.cells import TaskResult
 from misrank.analysis.metrics import Outputs, by_prompt
-from misrank.analysis.pairs import Tolerance, find_pairs
+from misrank.analysis.pairs import find_pairs
 from misrank.analysis.scores import Scores
 from misrank.graph import Graph
 from misrank.inventory import Entry
+from misrank.tolerance import Tolerance
 
 GRAPH = Graph(1, 8)
 TOLERANCE = Tolerance(1e-6, 1e-6)

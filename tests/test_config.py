@@ -35,7 +35,7 @@ def load(name):
         ("prompts: {test: many}", "`prompts.test` has 'many', but should be a valid integer"),
         ("prompts: {test: 2.5}", "`prompts.test` has 2.5"),
         ("prompts: {bank: yes}", "`prompts.bank` has True, but should be a number."),
-        ("prompts: {test: 3}", "`prompts` needs `test` above `donor_draws` (3)"),
+        ("prompts: {test: 4}", "`prompts` needs `test` to be at least 5"),
         ("prompts: {test: 10001}", "less than or equal to 10000"),
         ("edits: {seeds: [1, 1]}", "should not list 1 twice"),
         ("edits: {seeds: [-1]}", "`edits.seeds` has -1"),
@@ -43,6 +43,16 @@ def load(name):
         ("edits: {bands: [5%]}", "`edits.bands` has '5%'"),
         (f"edits: {{seeds: {list(range(201))}}}", "1206 candidates a task, and the limit is 1200"),
         ("suites: {human: {atol: .nan}}", "`suites.human.atol` has nan"),
+        ("discovery: {eap: {objective: kl}}", "`discovery.eap` can't have the objective `kl`"),
+        ("discovery: {edge_sp: {max_steps: null}}", "or it would never end"),
+        ("discovery: {methods: [eap-ig]}", "Did you mean 'eap_ig'?"),
+        ("discovery: {per_task: [{methods: []}]}", "`discovery.per_task.tasks` is missing."),
+        (
+            "discovery: {per_task: [{tasks: [ioi], acdc: {max_step: 1}}]}",
+            "`discovery.per_task.acdc` has the unknown key 'max_step'",
+        ),
+        ("restoration: {levels: [0.1, 0.8]}", "from the largest to the smallest"),
+        ("restoration: {interventions: {resample: 0, mean: 0, zero: 0}}", "a share above 0"),
         ("compute: {device: gpu}", "`compute.device` has 'gpu'"),
         ("compute: {batch_size: 0}", "`compute.batch_size` has 0"),
         ("models: {folders: {gtp2: x}}", "Did you mean 'gpt2'?"),
@@ -69,6 +79,23 @@ def test_numbers_that_arrive_as_text_are_read():
     assert (config.suites.human.atol, config.compute.batch_size) == (1e-3, 16)
     assert (config.edits.seeds, config.edits.bands) == ([7], [0.5, "one"])
     assert config.models.fold_value_biases is False
+
+
+def test_a_tasks_discovery_settings_are_laid_over_the_rest():
+    per_task = [
+        {"tasks": ["ioi", "acronym"], "methods": ["acdc"], "acdc": {"max_steps": "9"}},
+        {"tasks": ["ioi"], "acdc": {"max_steps": "null", "max_seconds": 300}},
+    ]
+    discovery = parse_config(
+        {"discovery": {"acdc": {"threshold": 1}, "per_task": per_task}}
+    ).discovery
+    found = {task: discovery.of(task).acdc for task in ("ioi", "acronym", "docstring")}
+    assert [(a.threshold, a.max_steps, a.max_seconds) for a in found.values()] == [
+        (1, None, 300),
+        (1, 9, None),
+        (1, None, None),
+    ]
+    assert discovery.of("ioi").methods == ["acdc"] and len(discovery.of("docstring").methods) == 4
 
 
 def test_the_default_config_spells_out_every_key():

@@ -87,6 +87,19 @@ def test_the_limits_of_restoration(intervention):
     torch.testing.assert_close(everything, dense.forward(model, tokens)[0][:, -1:])
 
 
+@pytest.mark.parametrize("family", ["gpt2", "interpbench"])
+def test_restoring_another_prompts_signals_matches_the_dense_executor(family):
+    model = make_model(family)
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        tokens, donors, lenders = (make_tokens(rng) for _ in range(3))
+        circuit, share = make_circuit(rng, model.graph), rng.choice([0.3, 0.9, 1])
+        restore = [name for name in model.graph.receivers if rng.random() < share]
+        context = Context(model, tokens, *(signals.computed(model, x) for x in (donors, lenders)))
+        expected = dense.run(model, tokens, edges_of(circuit), "resample", donors, restore, lenders)
+        torch.testing.assert_close(context.run(circuit, restore=restore), expected[:, -1:])
+
+
 def test_a_large_run_is_recomputed_and_not_kept(monkeypatch):
     monkeypatch.setattr(signals, "KEEP_BYTES", 0)
     rng = np.random.default_rng(4)

@@ -12,6 +12,7 @@ from misrank.workflow import digest
 from workspace import Workspace
 
 MODEL_RULES = {"export_model", "cache_mean_bank", "cache_activations", "score_circuits"}
+MODEL_RULES |= {"train_stand_in", "validate_closure", "search_circuits", "restore_cases"}
 
 
 def test_a_second_run_does_nothing(copy):
@@ -35,26 +36,53 @@ def test_a_change_of_metrics_runs_no_model(copy):
 def test_one_more_seed_scores_only_new_shards(study, copy):
     old = {path: path.stat().st_mtime_ns for path in copy.results.glob("tasks/*/logits/**/*.h5")}
     copy.change(tasks=["acronym"], edits={"seeds": [810, 811, 5]})
-    pending = copy.pending("tables")
+    pending = copy.pending("write_tables")
     assert MODEL_RULES & pending.keys() == {"score_circuits"} and pending["score_circuits"] == 1
-    copy.snakemake("tables")
+    copy.snakemake("write_tables")
     assert old == {path: path.stat().st_mtime_ns for path in old}
     before, after = (w.table("scores").query("task == 'acronym'") for w in (study, copy))
     assert len(after) > len(before) == len(before.merge(after))
 
 
 def test_shard_size_and_core_count_change_nothing(study, copy):
-    copy.change(suites={"human": {"seeds_per_shard": 1}}).snakemake("tables", cores=1)
-    assert (copy.results / "tasks/acronym/logits/edit/811.h5").exists()
-    for path in (study.results / "tables").iterdir():
-        assert path.read_bytes() == (copy.results / "tables" / path.name).read_bytes()
+    copy.change(tasks=["greater_than"], suites={"human": {"seeds_per_shard": 1}})
+    copy.snakemake("write_tables", cores=1)
+    assert (copy.results / "tasks/greater_than/logits/edit/811.h5").exists()
+    for name in ("scores", "circuits", "misranking", "misranking_by_band", "misranked_pairs"):
+        before, after = (w.table(name).query("task == 'greater_than'") for w in (study, copy))
+        pd.testing.assert_frame_equal(before, after, check_exact=True, check_dtype=False)
+
+
+def test_another_size_needs_no_new_search(copy):
+    pending = copy.change(discovery={"size": 20}).pending("write_tables")
+    assert "extract_circuits" in pending and "search_circuits" not in pending
+
+
+def test_a_methods_setting_reruns_that_method_alone(copy):
+    pending = copy.change(discovery={"eap_ig": {"steps": 3}}).pending("write_tables")
+    assert (pending["search_circuits"], pending["score_circuits"]) == (1, 1)
+
+
+def test_restoration_leaves_the_masks_and_q_alone(copy):
+    pending = copy.change(restoration={"seed": 1}).pending("tables")
+    assert pending.keys() == {"select_cohort", "restore_cases", "write_restoration_tables"}
+
+
+def test_a_cohort_without_any_case_is_reported(copy):
+    copy.change(tasks=["case_25"], analysis={"metrics": ["kl"]}, restoration={"min_deficit_pp": 100})
+    output = copy.snakemake()
+    assert "interpbench (stand-in): 0 of the 8 cases wanted could be found" in output
+    assert copy.table("restoration").empty and "flipped" in copy.table("restoration")
+    assert copy.table("restoration_cohort")["shortfall"].tolist() == [4, 2, 2]
 
 
 def test_counterfactual_donors_small_batches_and_full_logits(study, copy):
     copy.change(tasks=["acronym"], prompts={"donors": "counterfactual"})
-    copy.change(scoring={"full_logits": True}, compute={"batch_size": 3}).snakemake("tables")
+    copy.change(discovery={"methods": [], "per_task": []})
+    copy.change(scoring={"full_logits": True}, compute={"batch_size": 3}).snakemake("write_tables")
+    shared = list(copy.table("circuits")["circuit"])
     before, after = (
-        w.table("scores").query("task == 'acronym' and metric == 'kl'").set_index("intervention")
+        w.table("scores").query(f"circuit in {shared} and metric == 'kl'").set_index("intervention")
         for w in (study, copy)
     )
     unchanged = [table.loc[["mean", "zero"], "score"] for table in (before, after)]
@@ -119,6 +147,7 @@ def test_model_steps_do_not_depend_on_the_analysis():
 def test_the_steps_after_a_shard_start_without_torch():
     rules = (
         "compute_scores find_pairs bootstrap_pairs write_tables plot_bands plot_scatter summarise"
+    rules += " find_cases select_cohort write_restoration_tables extract_circuits plot_methods"
     )
     imports = "".join(f"import misrank.steps.{rule};" for rule in rules.split())
     code = f"import sys, misrank.workflow.study; {imports} print('torch' in sys.modules)"

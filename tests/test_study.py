@@ -13,7 +13,11 @@ from matplotlib.image import imread
 import dense
 import misrank
 from misrank.edits import edit
+from misrank.restoration.groups import wrong_prompts
+from misrank.seeding import stream
 from misrank.storage.circuits import read_entries
+from misrank.storage.prompts import read_prompts
+from small import make_context
 from workspace import ROOT
 
 KEY = ["suite", "task", "method", "pair_type", "intervention", "metric"]
@@ -24,6 +28,8 @@ def test_the_fixed_columns_come_first(study):
         "circuits": ["suite", "task", "method", "circuit", "size", "q"],
         "misranking": [*KEY, "misranked", "pairs", "rate", "mean_deficit_pp"],
     }
+    fixed["restoration"] = ["suite", "task", "better", "worse", "intervention", "condition"]
+    fixed["restoration"] += ["deficit_pp", "attempts", "flipped"]
     for name, columns in fixed.items():
         assert list(study.table(name).columns[: len(columns)]) == columns
     assert not study.table("misranking").duplicated(KEY).any()
@@ -73,7 +79,7 @@ def test_scores_equal_a_recomputation_from_full_logits(study, task):
         found = scores[scores["intervention"] == intervention].set_index("metric")["score"]
         expected = {metric: np.mean([value[metric] for value in values]) for metric in values[0]}
         assert found.to_dict() == pytest.approx(expected, rel=1e-4, abs=1e-7)
-    q = study.table("circuits").set_index("circuit")["q"][circuit.identity]
+    (q,) = study.table("circuits").query(f"circuit == '{circuit.identity}'")["q"]
     assert q == scores.query("intervention == 'resample' and metric == 'agreement'")["score"].item()
 
 
@@ -134,7 +140,9 @@ def test_a_stand_in_is_labelled_and_never_pooled_with_published_models(study):
     for path in (study.results / "tables").iterdir():
         table = study.table(path.stem)
         assert ((table["weights"] == "stand-in") == (table["suite"] == "interpbench")).all()
-        assert set(table[table["task"] == "case_25"]["weights"]) == {"stand-in"}
+        assert "task" not in table or set(table.query("task == 'case_25'")["weights"]) == {
+            "stand-in"
+        }
     assert "Case 25" in study.output
     assert study.output.count("Case 25") == study.output.count("Case 25 (stand-in)")
 
@@ -161,6 +169,108 @@ def test_a_cases_edits_offset_their_seed(study):
     entry = read_entries([folder / "edit/810-811.json"])[1]
     assert entry.origin == {"seed": 810, "swaps": 4}
     assert entry.circuit == edit(reference, 4, 400_810)
+
+
+def test_every_method_reaches_the_size_and_beats_random_circuits(study):
+    found = study.table("discovery").query("task == 'case_25'")
+    assert list(found["method"]) == ["eap", "eap_ig", "acdc", "edge_sp"]
+    assert set(found["min_size"]) == set(found["max_size"]) == {72}
+    assert (found["mean_q"] > found["random_q"]).all()
+    entry = read_entries([study.results / "tasks/case_25/circuits/eap/810-811.json"])[0]
+    reference = read_entries([study.results / "tasks/case_25/circuits/reference.json"])[0]
+    shared = set(entry.circuit.components) & set(reference.circuit.components)
+    run = study.table("discovery_runs").query("method == 'eap' and seed == 810").iloc[0]
+    assert (run["circuit"], run["overlap"]) == (entry.circuit.identity, len(shared) / 72)
+
+
+def test_a_run_that_missed_the_size_is_kept_marked_and_not_paired(study):
+    (run,) = study.table("discovery_runs").query("task == 'acronym'").itertuples()
+    assert (run.steps, run.stopped_by, run.reached_target) == (5, "max_steps", False)
+    assert 139 <= run.size <= 144 and run.circuit in set(study.table("circuits")["circuit"])
+    assert set(
+        study.table("misranking").query("task == 'acronym' and method == 'acdc'")["pairs"]
+    ) == {0}
+
+
+def test_the_discovery_pool_is_all_methods_less_the_edits(study):
+    cells = study.table("misranking").query("task == 'case_25'").set_index(KEY[2:])
+    pooled = study.table("discovery_misranking").query("task == 'case_25'").set_index(KEY[3:])
+    for column in ("misranked", "pairs"):
+        cells = cells.sort_index()
+        assert (cells[column]["all"] - cells[column]["edit"]).equals(pooled[column].sort_index())
+
+
+def test_no_search_reads_a_validation_or_test_prompt(study):
+    folder = study.results / "tasks/case_25"
+    record = study.results / "provenance/tasks/case_25/discovery/acdc/810-811.h5.json"
+    read = {source["path"] for source in json.loads(record.read_text())["inputs"]}
+    assert {path for path in read if not path.startswith("models/")} == {
+        "tasks/case_25/discovery/prompts/810-811.h5"
+    }
+    own, others = (
+        {tuple(row) for split in read_prompts(path).splits.values() for row in split.sequences}
+        for path in (folder / "discovery/prompts/810-811.h5", folder / "prompts.h5")
+    )
+    assert len(own) == 20 and not own & others
+
+
+def test_the_cases_are_persistent_misrankings_and_their_controls_are_not(study):
+    cases, scores = study.table("restoration"), study.table("scores").query("metric == 'kl'")
+    f = scores.set_index(["task", "circuit", "intervention", "split"])["score"].to_dict()
+    q = study.table("circuits").set_index(["task", "circuit"])["q"].to_dict()
+    assert set(cases["condition"]) == {"restore", "wrong_prompt", "correct_pair"}
+    assert set(cases["suite"]) == {"human", "interpbench"}
+    for case in cases.itertuples():
+        gap = 100 * (q[case.task, case.better] - q[case.task, case.worse])
+        assert case.deficit_pp == pytest.approx(gap) and gap >= 0.5
+        for split in ("validation", "test"):
+            better, worse = (
+                f[case.task, c, case.intervention, split] for c in (case.better, case.worse)
+            )
+            assert (better > worse) == (case.condition == "correct_pair")
+    taken = study.table("restoration_cohort")["taken"].sum()
+    assert (cases["condition"] == "restore").sum() == taken
+
+
+@pytest.mark.parametrize("condition", ["restore", "correct_pair", "wrong_prompt"])
+def test_recorded_attempts_replay_through_the_public_interface(study, condition):
+    model = misrank.load_model(study.results / "models/stand-in_25", dtype="float64", device="cpu")
+    folder = study.results / "tasks/case_25"
+    circuits = {
+        e.circuit.identity: e.circuit for e in read_entries(folder.glob("circuits/**/*.json"))
+    }
+    splits = read_prompts(folder / "prompts.h5").splits
+    bank, positions = splits["bank"].tokens, range(1, 10)
+    attempts = study.table("restoration_attempts").query(
+        f"task == 'case_25' and condition == '{condition}'"
+    )
+    assert "confirmed" in set(attempts["outcome"])
+
+    def run(row, name, circuit):
+        split, restore = splits[name], row["receivers"].split()
+        tokens = torch.tensor(split.tokens)
+        draws = {"resample": tokens[split.donors], "mean": [torch.tensor(bank)], "zero": [None]}
+        for other in draws[row["intervention"]]:
+            if condition == "wrong_prompt":  # which has no public form, so use the dense executor
+                lenders = tokens[wrong_prompts(split, stream(0, row["case"], name))]
+                edges, kind = circuit.components, row["intervention"]
+                yield dense.run(model, tokens, edges, kind, other, restore, lenders)[:, 1:]
+            else:
+                context = make_context(model, row["intervention"], tokens, other)
+                yield context.run(circuit, positions, restore)
+
+    for row in attempts.groupby(["case", "outcome"]).head(1).to_dict("records"):
+        for name in ("validation",) if row["outcome"] == "failed" else ("validation", "test"):
+            log_p = dense.forward(model, torch.tensor(splits[name].tokens))[0][:, 1:].log_softmax(
+                -1
+            )
+            for side in ("better", "worse"):
+                log_q = torch.stack(list(run(row, name, circuits[row[side]]))).log_softmax(-1)
+                kl = (log_p.exp() * (log_p - log_q)).sum(-1).mean()
+                assert row[f"{name}_{side}"] == pytest.approx(-float(kl), abs=1e-9)
+            if row["outcome"] == "confirmed":
+                wins = row[f"{name}_better"] > row[f"{name}_worse"]
+                assert wins == (condition != "correct_pair")
 
 
 def outputs(study):
@@ -207,7 +317,7 @@ def test_the_run_ends_with_its_findings(study):
 
 
 def test_the_figures_are_drawn(study):
-    for name in ("bands/kl", "bands/agreement", "scatter/acronym"):
+    for name in ("bands/kl", "bands/agreement", "scatter/acronym", "methods/kl", "restoration"):
         assert imread(study.results / "figures" / f"{name}.png").std() > 0.05
 
 

@@ -102,12 +102,22 @@ def test_prompts_are_what_the_tokenizer_makes_of_their_text(dealer, gpt2_tokeniz
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_lists_suffice_for_the_paper_and_ten_discovery_seeds(dealer, name):
-    more = {f"discovery {seed}": 100 for seed in range(810, 820)}
-    splits = dealer(name).freeze(PAPER | more).splits
-    assert len({tuple(row) for split in splits.values() for row in split.tokens}) == 1300
-    for key, split in dealer(name).freeze(PAPER).splits.items():
-        assert np.array_equal(split.tokens, splits[key].tokens)
-        assert np.array_equal(split.donors, splits[key].donors)
+    own = dealer(name)
+    frozen = own.freeze(PAPER)
+    taken = {tuple(row) for split in frozen.splits.values() for row in split.tokens}
+    found = [{tuple(row) for row in own.discovery(frozen, s, 100).tokens} for s in range(810, 820)]
+    assert len(taken) == 300 and all(len(prompts - taken) == 100 for prompts in found)
+    assert len(set().union(*found)) > 950  # seeds are independent, so they may share a few
+
+
+def test_discovery_avoids_the_other_splits_even_when_prompts_are_scarce(dealer):
+    words = ["Lark", "Wreck", "Ketchup", "Fudge", "Yarn", "Zest", "Mink"]  # 210 prompts
+    own = dealer("acronym", "counterfactual", acronym_words=words)
+    frozen = own.freeze({"validation": 30, "test": 30, "bank": 30})
+    taken = {tuple(row) for split in frozen.splits.values() for row in split.tokens}
+    assert not taken & {tuple(row) for row in own.discovery(frozen, 810, 30).sequences}
+    with pytest.raises(MisrankError, match="at most 210"):
+        own.discovery(frozen, 810, 121)
 
 
 @pytest.mark.parametrize(("size", "strata"), [(4, 1), (9, 1), (12, 2), (34, 6), (100, 7)])

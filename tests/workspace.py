@@ -17,10 +17,20 @@ TINY_STUDY = {
     "tasks": ["greater_than", "acronym", "case_25"],
     "prompts": {"validation": 10, "test": 7, "bank": 4},
     "edits": {"seeds": [810, 811], "bands": ["one", 0.05, 0.75]},
-    "analysis": {"metrics": ["kl", "ld", "pd", "agreement"]},
+    "discovery": {
+        "seeds": [810, 811],
+        "prompts": 10,
+        "eap_ig": {"steps": 4},
+        "edge_sp": {"max_steps": 30},
+        "per_task": [
+            {"tasks": ["greater_than"], "methods": []},
+            {"tasks": ["acronym"], "methods": ["acdc"], "seeds": [810], "acdc": {"max_steps": 5}},
+        ],
+    },
+    "restoration": {"levels": [0.8, 0.2], "attempts": 3},
     "suites": {
-        "human": {"bootstrap_draws": 200, "seeds_per_shard": 2},
-        "interpbench": {"bootstrap_draws": 200},
+        "human": {"bootstrap_draws": 200, "seeds_per_shard": 2, "restoration_cases": 1},
+        "interpbench": {"bootstrap_draws": 200, "restoration_cases": 8},
     },
 }
 

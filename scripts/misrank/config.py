@@ -118,10 +118,10 @@ class Prompts(Section):
     @model_validator(mode="after")
     def _enough_donors(self) -> Self:
         for split in ("validation", "test"):
-            if getattr(self, split) <= self.donor_draws:
+            if getattr(self, split) < self.donor_draws + 2:
                 raise ValueError(
-                    f"needs `{split}` above `donor_draws` ({self.donor_draws}), since a prompt's "
-                    "donors are other prompts of its split"
+                    f"needs `{split}` to be at least {self.donor_draws + 2}: a split must hold a "
+                    "prompt, its `donor_draws` donors, and one more for the wrong-prompt control"
                 )
         return self
 
@@ -233,6 +233,40 @@ class Discovery(Searches):
         return _validate(Searches, values, "discovery.per_task")
 
 
+Share = Annotated[Number, Field(ge=0)]
+
+
+class Shares(Section):
+    resample: Share = 0.5
+    mean: Share = 0.25
+    zero: Share = 0.25
+
+    @model_validator(mode="after")
+    def _not_all_zero(self) -> Self:
+        if not self.resample + self.mean + self.zero:
+            raise ValueError("needs a share above 0")
+        return self
+
+
+def _descending(levels: list[float]) -> list[float]:
+    if levels != sorted(levels, reverse=True):
+        raise ValueError("should go from the largest to the smallest")
+    return levels
+
+
+Level = Annotated[Number, Field(gt=0, le=1)]
+
+
+class Restoration(Section):
+    pools: Annotated[list[Annotated[str, _one_of(["edit", *METHODS])]], NoRepeats] = list(METHODS)
+    interventions: Shares = Shares()
+    min_deficit_pp: Number = Field(default=0.5, ge=0, le=100)
+    seed: Seed = 0
+    levels: Annotated[list[Level], Distinct, AfterValidator(_descending)] = [0.8, 0.4, 0.2, 0.1]
+    attempts: Whole = Field(default=5, ge=1, le=1000)
+    groups: Literal["layer", "receiver"] = "layer"
+
+
 class Suite(Section):
     atol: Tolerance = 1e-6
     rtol: Tolerance = 1e-6
@@ -240,6 +274,8 @@ class Suite(Section):
     dtype: Dtype = "float32"
     seeds_per_shard: Positive = 1
     edit_seed_offset: Seed = 0
+    restoration_cases: Whole = Field(default=50, ge=0, le=1000)
+    restoration_shards: Annotated[Positive, Field(le=1000)] = 4
 
 
 class InterpBenchSuite(Suite):
@@ -249,6 +285,7 @@ class InterpBenchSuite(Suite):
     dtype: Dtype = "float64"
     seeds_per_shard: Positive = 10
     edit_seed_offset: Seed = 100_000
+    restoration_shards: Annotated[Positive, Field(le=1000)] = 1
 
 
 class Suites(Section):
@@ -283,6 +320,7 @@ class Config(Section):
     scoring: Scoring = Scoring()
     analysis: Analysis = Analysis()
     bootstrap: Bootstrap = Bootstrap()
+    restoration: Restoration = Restoration()
     suites: Suites = Suites()
     compute: Compute = Compute()
 

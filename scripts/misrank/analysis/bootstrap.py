@@ -6,8 +6,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from misrank.analysis.pairs import Pairs, Tolerance
-from misrank.analysis.scores import Floats, Scores
+from misrank.analysis.pairs import Pairs
+from misrank.analysis.scores import Scores
+from misrank.tolerance import Floats, Tolerance
 
 _CELLS = 2**16  # pairs times draws at a time, which bounds memory and stays in the cache
 

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from misrank.analysis.bootstrap import Bootstrap, interval
-from misrank.analysis.pairs import PAIR_TYPES, Order, Pairs
-from misrank.analysis.scores import Floats, Scores
+from misrank.analysis.pairs import PAIR_TYPES, Pairs
+from misrank.analysis.scores import Scores
 from misrank.circuit import Circuit
 from misrank.edits import Band, swap_count
 from misrank.interventions import INTERVENTIONS
 from misrank.inventory import Entry, reference_of
+from misrank.tolerance import Floats, Order
 
 Row = dict[str, Any]
 

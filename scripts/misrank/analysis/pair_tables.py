@@ -10,6 +10,7 @@ from misrank.analysis.cells import Row, TaskResult, pool_cells, ratio, scopes, s
 from misrank.analysis.pairs import PAIR_TYPES
 from misrank.edits import Band, band_label
 from misrank.interventions import INTERVENTIONS
+from misrank.tolerance import at_least
 
 
 def misranking(results: Sequence[TaskResult]) -> Iterator[Row]:
@@ -48,8 +49,7 @@ def deficits(results: Sequence[TaskResult], large_pp: float) -> Iterator[Row]:
                     key: np.quantile(gaps, q) if len(gaps) else np.nan
                     for key, q in quantiles.items()
                 },
-                # A gap of exactly 5 pp can come out as 4.999999999999993.
-                "large": (gaps >= large_pp - 1e-9).sum(),
+                "large": at_least(gaps, large_pp).sum(),
                 "large_from_pp": large_pp,
             }
 

@@ -8,23 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from misrank.analysis.scores import Floats, Scores
+from misrank.analysis.scores import Scores
 from misrank.inventory import ANCHORS, Entry
+from misrank.tolerance import Floats, Order, Tolerance
 
 PAIR_TYPES = ("R-C", "C-C")
-Order = NDArray[np.int8]  # 1 if the first is larger, -1 if the second is, 0 for a tie
-
-
-class Tolerance(NamedTuple):
-    atol: float
-    rtol: float
-
-    def margin(self, a: Floats, b: Floats) -> Floats:
-        return self.atol + self.rtol * np.maximum(np.abs(a), np.abs(b))
-
-    def order(self, a: Floats, b: Floats) -> Order:
-        difference, margin = a - b, self.margin(a, b)
-        return (difference > margin).astype(np.int8) - (difference < -margin)
 
 
 class Group(NamedTuple):

@@ -2,12 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
 from misrank.interventions import INTERVENTIONS
-
-Floats = NDArray[np.float64]
+from misrank.tolerance import Floats
 
 
 @dataclass(frozen=True)

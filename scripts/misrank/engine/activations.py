@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from misrank.engine.buffers import empty
 from misrank.engine.forward import forward
 from misrank.engine.layers import network_of
 from misrank.engine.linear import full_precision
@@ -74,7 +75,7 @@ def intact_run(model: Model, tokens: Tensor) -> Activations:
     n_prompts, length = tokens.shape
     rows, _ = spans([tokens], range(length), a.causal, model.device)
     x = network.embed(rows.gather(tokens.to(model.device)), rows.position_of)  # [row, d]
-    run = Activations(*(x.new_empty(n_prompts, *shape) for shape in shapes(model, length)))
+    run = Activations(*(empty(x, n_prompts, *shape) for shape in shapes(model, length)))
     trace = forward(network, x, rows)
     z = [head for layer in trace.z for head in layer.unbind(1)]
     for cache, values in zip(run, (trace.stream, z, trace.mlp_out), strict=True):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from misrank.engine.buffers import empty
 from misrank.engine.forward import Trace, forward
 from misrank.engine.layers import network_of
 from misrank.engine.linear import full_precision
@@ -35,7 +36,7 @@ def attribute(
         network.embed(ids.to(model.device)[rows.prompt_of, rows.position_of], rows.position_of)
         for ids in (tokens, donors)
     )
-    gradients = own.new_zeros(len(graph.receivers), *own.shape)  # [receiver, row, d_model]
+    gradients = empty(own, len(graph.receivers), *own.shape).zero_()  # [receiver, row, d_model]
     for fraction in fractions:
         with torch.enable_grad():
             trace = forward(network, torch.lerp(other, own, fraction).requires_grad_(), rows)
@@ -45,7 +46,7 @@ def attribute(
         trace = forward(network, own, rows)
 
     donor_trace = forward(network, other, rows)
-    changes = own.new_empty(len(graph.sources), *own.shape)  # [source, row, d_model]
+    changes = empty(own, len(graph.sources), *own.shape)  # [source, row, d_model]
     changes[0] = other - own
     for stage in graph.stages:
         layer, out = stage.layer, changes[stage.sources]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from misrank.engine.activations import Activations, cached_rows
+from misrank.engine.buffers import empty
 from misrank.engine.forward import attend_all
 from misrank.engine.layers import network_of
 from misrank.engine.linear import full_precision
@@ -38,12 +39,14 @@ def gated_run(
     graph, network = model.graph, network_of(model)
     rows, last = spans([tokens, donors], scored, model.architecture.causal, model.device)
     x = network.embed(tokens.to(model.device)[rows.prompt_of, rows.position_of], rows.position_of)
-    deltas = x.new_empty(len(graph.sources), *x.shape)  # [source, row, d]: live minus donor
+    deltas = empty(x, len(graph.sources), *x.shape)  # [source, row, d]: live minus donor
     deltas[0] = x - cached_rows(cache.stream, 0, rows)
 
     def inputs(point: int, receivers: slice, earlier: int) -> Tensor:
         base = cached_rows(cache.stream, point, rows).view(1, -1)
-        mixed = torch.addmm(base, gates[:earlier, receivers].T, deltas[:earlier].flatten(1))
+        shares = gates[:earlier, receivers].T
+        mixed = empty(x, len(shares), x.numel())
+        torch.addmm(base, shares, deltas[:earlier].flatten(1), out=mixed)
         return mixed.view(-1, *x.shape).requires_grad_()
 
     tape = []
@@ -57,7 +60,7 @@ def gated_run(
     with torch.enable_grad():
         total = loss(network.logits(last.spread(read[0, -len(last) :])))
 
-    gradients = x.new_empty(len(graph.receivers), *x.shape)  # [receiver, row, d]
+    gradients = empty(x, len(graph.receivers), *x.shape)  # [receiver, row, d]
     gradients[-1:] = torch.autograd.grad(total, read)[0]
     while tape:
         stage, read, value = tape.pop()

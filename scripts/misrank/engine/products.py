@@ -1,6 +1,5 @@
 """Every edge's product of a source's vector and a receiver's."""
 
-import torch
 from torch import Tensor
 
 from misrank.graph import Graph
@@ -16,5 +15,5 @@ def edge_products(graph: Graph, sources: Tensor, receivers: Tensor) -> Tensor:
     ends = [*(stage.receivers.start for stage in starts[1:]), len(receivers)]
     for stage, end in zip(starts, ends, strict=True):
         earlier, block = stage.sources.stop + graph.has_mlps, slice(stage.receivers.start, end)
-        out[:earlier, block] = torch.mm(sources[:earlier].flatten(1), receivers[block].flatten(1).T)
+        out[:earlier, block] = (receivers[block].flatten(1) @ sources[:earlier].flatten(1).T).T
     return out

@@ -9,13 +9,13 @@ from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, task_label
 
 
 def summary(
-    misranking: pd.DataFrame,
-    anchors: pd.DataFrame,
+    tables: Mapping[str, pd.DataFrame],
     metric: str,
     titles: Mapping[str, str],
     prompts: Mapping[str, int],
     seeds: int,
 ) -> str:
+    misranking, anchors = tables["misranking"], tables["anchors"]
     cells = misranking[misranking["metric"] == metric]
     rates = [["Controlled edits", "pairs", "", *INTERVENTIONS]]
     edits = cells[cells["method"] == "edit"]
@@ -39,9 +39,33 @@ def summary(
         f"{prompts['validation']} validation and {prompts['test']} test prompts, {seeds} "
         f"seed{'s' * (seeds != 1)} a band. In brackets: how many the bootstrap supports.\n\n"
         f"{_table(rates)}\n\n{_table(quality)}\n\n"
-        "R–C pairs the reference with an edit of it, and C–C two edits. Worse means lower Q:\n"
+        "R–C pairs the reference with a candidate, and C–C two candidates. Worse means lower Q:\n"
         "agreement with the intact model on the test prompts, under resampling.\n"
+        f"{_restoration(tables['restoration_summary'], tables['restoration_cohort'])}"
     )
+
+
+def _restoration(rates: pd.DataFrame, cohort: pd.DataFrame) -> str:
+    if cohort.empty:
+        return ""
+    rows = [["Rankings flipped by restoration", "own signals", "wrong prompt", "correct pair"]]
+    notes = ""
+    for (suite, weights), quotas in cohort.groupby(["suite", "weights"], sort=False):
+        label, taken = task_label(str(suite), str(weights)), quotas["taken"].sum()
+        if taken:
+            whole = rates[["intervention", "pair_type"]].eq("all").all(axis=1)
+            own = rates[whole & (rates["suite"] == suite) & (rates["level"] == "any")]
+            rows.append([label, *map("{} of {}".format, own["flipped"], own["cases"])])
+        if quotas["shortfall"].any():
+            notes += (
+                f"{label}: {taken} of the {quotas['wanted'].sum()} cases wanted could be found.\n"
+            )
+    if len(rows) > 1:
+        notes = (
+            f"{_table(rows)}\n\nThe last two are controls: another prompt's signals, and "
+            f"reversing a correct ranking.\n{notes}"
+        )
+    return f"\n{notes}"
 
 
 def _rows(label: str, cells: pd.DataFrame) -> list[list[str]]:

@@ -1,40 +1,98 @@
 """Contexts that take their activations from the HDF5 caches instead of running the model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from misrank.engine.activations import Activations, zero_activations
+from misrank.circuit import Circuit
+from misrank.engine.activations import Activations, batches, zero_activations
 from misrank.engine.context import Context
+from misrank.engine.readout import Reader, Readout
 from misrank.engine.signals import Signals, constant
+from misrank.errors import MisrankError
 from misrank.models.model import Model
-from misrank.tasks.frozen import Split
+from misrank.steps.job import Job
+from misrank.steps.model_job import open_model
+from misrank.storage.activations import open_activations
+from misrank.storage.prompts import read_prompts
+from misrank.tasks.frozen import SCORED_SPLITS, Split
+
+_LOGITS_AT_ONCE = 2**24  # for one circuit; the intact model's are held twice more, in float64
 
 
-@dataclass(frozen=True)
+@dataclass
 class CachedSplit:
     model: Model
     split: Split
+    positions: list[int]
     read: Callable[[Sequence[int]], Activations]
     means: Activations
     batch_size: int | None
 
-    def signals(self, sequences: np.ndarray) -> Signals:
+    def __post_init__(self) -> None:
+        model, (n_prompts, length) = self.model, self.split.tokens.shape
+        size = max(1, _LOGITS_AT_ONCE // (len(self.positions) * model.architecture.d_vocab_out))
+        self.blocks = batches(model, n_prompts, length, size)  # whose logits are held at once
+        self._constant = {"mean": self.means.to(model), "zero": zero_activations(model, length)}
+        self._reader = lru_cache(maxsize=1)(self._make_reader)
+
+    def contexts(
+        self, intervention: str, rows: slice, lenders: np.ndarray | None = None
+    ) -> list[Context]:
+        """A context over a block of prompts for each draw of an intervention.
+
+        Restored receivers get each prompt's own intact signals, or those of its entry in `lenders`.
+        """
+        tokens = torch.from_numpy(self.split.tokens[rows])
+        if intervention == "resample":
+            draws = [self._signals(donors[rows]) for donors in self.split.donors]
+        else:
+            draws = [constant(self._constant[intervention])]
+        intact = self._signals((np.arange(len(self.split)) if lenders is None else lenders)[rows])
+        return [Context(self.model, tokens, draw, intact, self.batch_size) for draw in draws]
+
+    def intact_logits(self, rows: slice) -> Tensor:
+        graph, (context,) = self.model.graph, self.contexts("zero", rows)
+        return context.run(Circuit.from_nodes(graph, graph.sources), self.positions)
+
+    def read_out(self, rows: slice, logits: Tensor, what: str) -> Readout:
+        readout = self._reader(rows.start, rows.stop)(logits)
+        if not readout.kl.isfinite().all():  # any logit that is not finite spoils the KL
+            raise MisrankError(
+                f"{what} has logits that are not finite. Check the model's weights, or set its "
+                "suite's `dtype` to float64."
+            )
+        return readout
+
+    def _make_reader(self, start: int, stop: int) -> Reader:
+        options = torch.from_numpy(self.split.options[start:stop])
+        return Reader(self.intact_logits(slice(start, stop)), options)
+
+    def _signals(self, sequences: np.ndarray) -> Signals:
         def read(start: int, stop: int) -> Activations:
             return self.read(sequences[start:stop].tolist()).to(self.model)
 
         return Signals(read, torch.from_numpy(self.split.sequences[sequences]))
 
-    def contexts(self, intervention: str, prompts: slice) -> list[Context]:
-        """A context over these prompts for each draw of an intervention."""
-        tokens = torch.from_numpy(self.split.tokens[prompts])
-        if intervention == "resample":
-            draws = [self.signals(donors[prompts]) for donors in self.split.donors]
-        elif intervention == "mean":
-            draws = [constant(self.means.to(self.model))]
-        else:
-            draws = [constant(zero_activations(self.model, tokens.shape[1]))]
-        intact = self.signals(np.arange(len(self.split))[prompts])
-        return [Context(self.model, tokens, draw, intact, self.batch_size) for draw in draws]
+
+@contextmanager
+def open_splits(job: Job) -> Iterator[dict[str, CachedSplit]]:
+    """The validation and test splits of a job whose inputs are a task's model and caches."""
+    model, prompts = open_model(job), read_prompts(job.input("prompts"))
+    with ExitStack() as stack:
+        read = {
+            name: stack.enter_context(open_activations(job.input(name)))
+            for name in (*SCORED_SPLITS, "mean_bank")
+        }
+        means = read["mean_bank"]([0])
+        yield {
+            name: CachedSplit(
+                model, prompts.splits[name], prompts.positions, read[name], means, job.batch_size
+            )
+            for name in SCORED_SPLITS
+        }

@@ -3,17 +3,22 @@
 import numpy as np
 
 from misrank.analysis.metrics import Outputs, accuracy, by_prompt
-from misrank.analysis.scores import Floats, Scores
+from misrank.analysis.scores import Scores
 from misrank.interventions import INTERVENTIONS
 from misrank.steps.job import Job
 from misrank.storage.analysis import write_scores
 from misrank.storage.logits import INTACT, Shard, open_shard
 from misrank.storage.prompts import read_prompts
 from misrank.tasks.frozen import SCORED_SPLITS
+from misrank.tolerance import Floats
 
 
 def run(job: Job) -> None:
-    prompts, metrics = read_prompts(job.input("prompts")), job.settings["metrics"]
+    write_scores(job.outputs["scores"], scores_of(job, job.settings["metrics"]))
+
+
+def scores_of(job: Job, metrics: list[str]) -> Scores:
+    prompts = read_prompts(job.input("prompts"))
     positive = {split: prompts.splits[split].positive for split in SCORED_SPLITS}
 
     def intact(shard: Shard, split: str) -> Floats:
@@ -45,4 +50,4 @@ def run(job: Job) -> None:
         right = {s: float(accuracy(intact(shard, s), positive[s]).mean()) for s in SCORED_SPLITS}
     circuits = sorted(found)
     values = {s: np.stack([found[key][s] for key in circuits], axis=2) for s in SCORED_SPLITS}
-    write_scores(job.outputs["scores"], Scores(circuits, metrics, values, right))
+    return Scores(circuits, metrics, values, right)

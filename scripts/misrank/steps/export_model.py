@@ -4,8 +4,8 @@ import torch
 
 from misrank.loading import verified
 from misrank.models.lens import boot
-from misrank.steps.job import Job, logger
 from misrank.steps.export_job import save_model
+from misrank.steps.job import Job, logger
 
 
 def run(job: Job) -> None:

@@ -6,6 +6,5 @@ from misrank.storage.tables import read_table
 
 
 def run(job: Job) -> None:
-    misranking, anchors = (read_table(job.input(name)) for name in ("misranking", "anchors"))
-    text = summary(misranking, anchors, **job.settings)
+    text = summary({name: read_table(job.input(name)) for name in job.inputs}, **job.settings)
     job.outputs["summary"].write_text(text, encoding="utf-8")

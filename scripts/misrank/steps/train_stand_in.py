@@ -9,8 +9,8 @@ from misrank.interpbench.floors import assess
 from misrank.interpbench.recipes import RECIPES
 from misrank.interpbench.training import train
 from misrank.seeding import stream
-from misrank.steps.job import Job, Progress
 from misrank.steps.export_job import save_model
+from misrank.steps.job import Job, Progress
 from misrank.storage.records import write_record
 
 

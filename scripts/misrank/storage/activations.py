@@ -12,6 +12,7 @@ from misrank.formats import Format
 from misrank.storage import hdf5
 
 FORMAT = Format("activations", 1)
+_HOLD_BYTES = 2**26  # a smaller cache is read once: a call to HDF5 would cost more than its data
 _AXES = {
     "stream": "sequence point position d_model",
     "z": "sequence head position d_head",
@@ -38,7 +39,12 @@ def open_activations(path: Path) -> Iterator[Callable[[Sequence[int]], Activatio
     with hdf5.read(path, FORMAT) as file:
         datasets = [file[name] for name in Activations._fields]
 
+        is_small = sum(dataset.nbytes for dataset in datasets) <= _HOLD_BYTES
+        held = [dataset[...] for dataset in datasets] if is_small else None
+
         def read(sequences: Sequence[int]) -> Activations:
+            if held:
+                return Activations(*(torch.from_numpy(array[sequences]) for array in held))
             arrays = [np.empty((len(sequences), *d.shape[1:]), d.dtype) for d in datasets]
             for dataset, array in zip(datasets, arrays, strict=True):
                 if array.size:  # an attention-only model has no `mlp`

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from misrank.config import Searches, Suite, parse_config
+from misrank.config import Searches, Suite, Suites, parse_config
 from misrank.discovery.registry import METHODS
 from misrank.errors import MisrankError
 from misrank.storage.atomic import atomic
@@ -98,6 +98,34 @@ class Study:
     def shard_files(self, task: str, methods: Iterable[str] | None = None) -> list[Path]:
         folder = self.results / "tasks" / task / "logits"
         return [folder / f"{name}.h5" for name in self._shards(task, methods)]
+
+    def pools(self, task: str) -> list[str]:
+        """Those of a task's pools from which restoration draws its cases."""
+        return [method for method in self.methods(task) if method in self.config.restoration.pools]
+
+    def restored_tasks(self, suite: str) -> list[str]:
+        own = [task for task in sorted(self.tasks) if TASKS[task].suite == suite]
+        return [task for task in own if self.suite(task).restoration_cases and self.pools(task)]
+
+    @property
+    def restored_suites(self) -> list[str]:
+        return [suite for suite in Suites.model_fields if self.restored_tasks(suite)]
+
+    def cohort_settings(self, suite: str) -> dict[str, Any]:
+        return {
+            "size": getattr(self.config.suites, suite).restoration_cases,
+            "shares": self.config.restoration.interventions.model_dump(),
+            "turn": list(Suites.model_fields).index(suite),
+            "seed": self.config.restoration.seed,
+        }
+
+    def restoration_files(self) -> list[Path]:
+        return [
+            self.results / f"tasks/{task}/restoration/searches/{part}.json"
+            for suite in self.restored_suites
+            for task in self.restored_tasks(suite)
+            for part in range(self.suite(task).restoration_shards)
+        ]
 
     def analysis_files(self) -> dict[str, list[Path]]:
         """What the tables are made from, as `TASK_KIND`."""

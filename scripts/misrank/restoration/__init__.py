@@ -1,0 +1,1 @@
+"""Context restoration: can restoring some intact signals repair a misranking?"""

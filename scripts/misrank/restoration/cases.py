@@ -1,0 +1,34 @@
+"""A case: a misranked pair under one intervention, with its matched control."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any, Self
+
+CONDITIONS = ("restore", "wrong_prompt", "correct_pair")
+
+
+@dataclass(frozen=True)
+class Pair:
+    better: str  # by Q
+    worse: str
+    pair_type: str
+    deficit_pp: float  # the gap in Q
+    margin: float  # |ΔF| on the validation prompts, before anything is restored
+
+
+@dataclass(frozen=True)
+class Case:
+    task: str
+    intervention: str
+    pair: Pair
+    control: Pair | None  # the correctly ranked pair with the nearest margin, if there is any
+
+    @property
+    def name(self) -> str:
+        key = " ".join([self.task, self.intervention, self.pair.better, self.pair.worse])
+        return "r" + hashlib.sha256(key.encode()).hexdigest()[:9]
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        control = stored["control"] and Pair(**stored["control"])
+        return cls(stored["task"], stored["intervention"], Pair(**stored["pair"]), control)

@@ -1,0 +1,34 @@
+"""The groups of receivers that a search can restore, and the control's other prompts."""
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from misrank.circuit import Circuit
+from misrank.tasks.frozen import Split
+
+
+def excluded_edges(a: Circuit, b: Circuit) -> dict[str, int]:
+    """By receiver: how many edges into it at least one of two circuits excludes."""
+    counts = (a.graph.is_edge & ~(a.mask & b.mask)).sum(axis=0)
+    return dict(zip(a.graph.receivers, counts.tolist(), strict=True))
+
+
+def eligible_groups(a: Circuit, b: Circuit, grouping: str) -> dict[str, list[str]]:
+    """Each group's receivers, in the model's order. Only those with an excluded edge count."""
+    graph = a.graph
+    labels = graph.receiver_groups if grouping == "layer" else graph.receivers
+    groups: dict[str, list[str]] = {}
+    for label, (receiver, count) in zip(labels, excluded_edges(a, b).items(), strict=True):
+        if count:
+            groups.setdefault(label, []).append(receiver)
+    return groups
+
+
+def wrong_prompts(split: Split, rng: Generator) -> NDArray[np.int64]:
+    """[prompt]: for each, another of its stratum that is not one of its donors."""
+    chosen = []
+    for prompt, stratum in enumerate(split.stratum):
+        peers = np.flatnonzero(split.stratum == stratum)
+        chosen.append(rng.choice(np.setdiff1d(peers, [prompt, *split.donors[:, prompt]])))
+    return np.array(chosen)
