@@ -69,7 +69,9 @@ def test_restoration_leaves_the_masks_and_q_alone(copy):
 
 
 def test_a_cohort_without_any_case_is_reported(copy):
-    copy.change(tasks=["case_25"], analysis={"metrics": ["kl"]}, restoration={"min_deficit_pp": 100})
+    copy.change(
+        tasks=["case_25"], analysis={"metrics": ["kl"]}, restoration={"min_deficit_pp": 100}
+    )
     output = copy.snakemake()
     assert "interpbench (stand-in): 0 of the 8 cases wanted could be found" in output
     assert copy.table("restoration").empty and "flipped" in copy.table("restoration")
@@ -147,7 +149,7 @@ def test_model_steps_do_not_depend_on_the_analysis():
 def test_the_steps_after_a_shard_start_without_torch():
     rules = (
         "compute_scores find_pairs bootstrap_pairs write_tables plot_bands plot_scatter summarise"
-    rules += " find_cases select_cohort write_restoration_tables extract_circuits plot_methods"
+        " find_cases select_cohort write_restoration_tables extract_circuits plot_methods"
     )
     imports = "".join(f"import misrank.steps.{rule};" for rule in rules.split())
     code = f"import sys, misrank.workflow.study; {imports} print('torch' in sys.modules)"

@@ -81,7 +81,7 @@ def test_a_later_failure_cancels_nothing():
 
 
 def test_test_outcomes_never_change_which_subsets_are_drawn():
-    def drawn(test_wins):
+    def drawn(seed, test_wins):
         def score(subset, split):
             wins = test_wins(subset) if split == "test" else {"g3", "g7"} <= set(subset)
             return OUTCOMES["W" if wins else "L"]
@@ -92,10 +92,10 @@ def test_test_outcomes_never_change_which_subsets_are_drawn():
         }
 
     for seed in range(20):
-        never = drawn(lambda subset: False)
+        never = drawn(seed, lambda subset: False)
         assert len(never) == 20
         for test_wins in (lambda subset: True, lambda subset: "g1" in subset):
-            assert drawn(test_wins).items() <= never.items()
+            assert drawn(seed, test_wins).items() <= never.items()
 
 
 def test_subsets_are_seeded_by_case_and_hold_at_least_one_group():

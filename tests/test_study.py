@@ -176,7 +176,7 @@ def test_every_method_reaches_the_size_and_beats_random_circuits(study):
     assert list(found["method"]) == ["eap", "eap_ig", "acdc", "edge_sp"]
     assert set(found["min_size"]) == set(found["max_size"]) == {72}
     assert (found["mean_q"] > found["random_q"]).all()
-    entry = read_entries([study.results / "tasks/case_25/circuits/eap/810-811.json"])[0]
+    entry = read_entries([study.results / "tasks/case_25/circuits/eap/810-815.json"])[0]
     reference = read_entries([study.results / "tasks/case_25/circuits/reference.json"])[0]
     shared = set(entry.circuit.components) & set(reference.circuit.components)
     run = study.table("discovery_runs").query("method == 'eap' and seed == 810").iloc[0]
@@ -202,16 +202,16 @@ def test_the_discovery_pool_is_all_methods_less_the_edits(study):
 
 def test_no_search_reads_a_validation_or_test_prompt(study):
     folder = study.results / "tasks/case_25"
-    record = study.results / "provenance/tasks/case_25/discovery/acdc/810-811.h5.json"
+    record = study.results / "provenance/tasks/case_25/discovery/acdc/810-815.h5.json"
     read = {source["path"] for source in json.loads(record.read_text())["inputs"]}
     assert {path for path in read if not path.startswith("models/")} == {
-        "tasks/case_25/discovery/prompts/810-811.h5"
+        "tasks/case_25/discovery/prompts/810-815.h5"
     }
     own, others = (
         {tuple(row) for split in read_prompts(path).splits.values() for row in split.sequences}
-        for path in (folder / "discovery/prompts/810-811.h5", folder / "prompts.h5")
+        for path in (folder / "discovery/prompts/810-815.h5", folder / "prompts.h5")
     )
-    assert len(own) == 20 and not own & others
+    assert len(own) > 50 and not own & others
 
 
 def test_the_cases_are_persistent_misrankings_and_their_controls_are_not(study):

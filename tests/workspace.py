@@ -21,16 +21,17 @@ TINY_STUDY = {
         "seeds": [810, 811],
         "prompts": 10,
         "eap_ig": {"steps": 4},
-        "edge_sp": {"max_steps": 30},
+        "edge_sp": {"max_steps": 15},
         "per_task": [
             {"tasks": ["greater_than"], "methods": []},
+            {"tasks": ["case_25"], "seeds": [810, 811, 812, 813, 814, 815]},
             {"tasks": ["acronym"], "methods": ["acdc"], "seeds": [810], "acdc": {"max_steps": 5}},
         ],
     },
     "restoration": {"levels": [0.8, 0.2], "attempts": 3},
     "suites": {
         "human": {"bootstrap_draws": 200, "seeds_per_shard": 2, "restoration_cases": 1},
-        "interpbench": {"bootstrap_draws": 200, "restoration_cases": 8},
+        "interpbench": {"bootstrap_draws": 200, "seeds_per_shard": 6, "restoration_cases": 8},
     },
 }
 

@@ -24,7 +24,7 @@ def summary(
             rates += _rows(task_label(titles.get(str(task), f"All {suite}"), str(weights)), own)
     found = cells[(cells["task"] == "all") & ~cells["method"].isin(["edit", "all"])]
     for (suite, weights), pooled in found.groupby(["suite", "weights"], sort=False):
-        rates += [[""] * 6, [task_label(f"Discovery, {suite}", str(weights)), *[""] * 5]]
+        rates += [[""] * 6, [task_label(f"Discovery, {suite}", str(weights)), *rates[0][1:]]]
         for method, own in pooled.groupby("method", sort=False):
             rates += _rows(METHOD_TITLES[str(method)], own)
 

@@ -79,8 +79,8 @@ def _search(
     rows = []
     for attempt in search(list(groups), score, tolerance, *budget, settings["seed"], case.name):
         restored = receivers(attempt.groups)
-        test = attempt.test[order] if attempt.test else (None, None)
-        scores = (*attempt.validation[order], *test)
+        test = list(attempt.test or (None, None))
+        scores = [*list(attempt.validation)[order], *test[order]]
         names = ("validation_better", "validation_worse", "test_better", "test_worse")
         rows.append(
             {
