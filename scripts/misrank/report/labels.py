@@ -8,3 +8,7 @@ PAIR_TYPES = {"R-C": "R–C", "C-C": "C–C"}
 
 def task_label(title: str, weights: str) -> str:
     return f"{title} (stand-in)" if weights == "stand-in" else title
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, task_label
+from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, counted, task_label
 from misrank.report.style import INTERVENTION_STYLES, METHOD_STYLES, rate_bars, tidy
 
 
@@ -34,7 +34,11 @@ def method_figure(
         for axes in (*grid[:, 0], *grid[:, 2])
         for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(legend.values(), legend, loc="outside lower center", ncols=9, frameon=False)
+    order = [*INTERVENTION_STYLES, "reference", "random", *METHOD_TITLES.values()]
+    names = sorted(legend, key=order.index)
+    figure.legend(
+        [legend[name] for name in names], names, loc="outside lower center", ncols=9, frameon=False
+    )
     return figure
 
 
@@ -43,9 +47,11 @@ def _rates(axes: Axes, cells: pd.DataFrame) -> None:
         rows = cells[cells["intervention"] == intervention]
         rate_bars(axes, np.arange(len(rows)) + 0.26 * (offset - 1), rows, colour, intervention)
     counts = zip(rows["method"], rows["pairs"], strict=True)
-    axes.set_xticks(range(len(rows)), [f"{METHOD_TITLES[m]}\n{n} pairs" for m, n in counts])
+    axes.set_xticks(
+        range(len(rows)), [METHOD_TITLES[m] + "\n" + counted(n, "pair") for m, n in counts]
+    )
     axes.set(xlim=(-0.7, len(rows) - 0.3), ylim=(-2, 102))
-    tidy(axes)
+    tidy(axes, grid="y")
 
 
 def _quality(axes: Axes, found: pd.DataFrame, titles: Mapping[str, str]) -> None:
@@ -61,4 +67,4 @@ def _quality(axes: Axes, found: pd.DataFrame, titles: Mapping[str, str]) -> None
     names = [titles[task].replace("Case ", "Case\n") for task in tasks["task"]]
     axes.set_xticks(tasks.index, names)
     axes.set(xlim=(-0.7, len(tasks) - 0.3), ylim=(-2, 104), ylabel="held-out quality Q (%)")
-    tidy(axes)
+    tidy(axes, grid="y")

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from misrank.edits import band_label
-from misrank.report.labels import task_label
+from misrank.report.labels import counted, task_label
 from misrank.report.style import BLUE, ORANGE, PURPLE, rate_bars, tidy
 
 _CONDITIONS = {
@@ -31,10 +31,9 @@ def restoration_figure(summary: pd.DataFrame) -> Figure:
         levels = ["any level" if x == "any" else band_label(float(x)) for x in rows["level"]]
         axes.set_xticks(range(len(levels)), levels)
         name = task_label("both suites" if suite == "all" else f"{suite} suite", str(weights))
-        count = own["cases"].max()
-        axes.set_title(f"{name}, {count} case{'s' * int(count != 1)}", fontsize=11)
+        axes.set_title(f"{name}, {counted(own['cases'].max(), 'case')}", fontsize=11)
         axes.set(xlabel="share of the groups restored", ylim=(-2, 102))
-        tidy(axes)
+        tidy(axes, grid="y")
     grid[0].set_ylabel("rankings flipped on both splits (%)")
     figure.suptitle("Does restoring context repair misrankings more often than chance?", size=13)
     handles = grid[0].get_legend_handles_labels()

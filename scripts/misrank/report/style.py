@@ -2,6 +2,7 @@
 
 from itertools import cycle
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -27,9 +28,9 @@ def rate_bars(axes: Axes, x: np.ndarray, rows: pd.DataFrame, colour: str, label:
     axes.vlines(x, 100 * rows["rate_low"], 100 * rows["rate_high"], "0.2", lw=1)
 
 
-def tidy(axes: Axes) -> None:
+def tidy(axes: Axes, grid: Literal["both", "y"] = "both") -> None:
     axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color="0.92")
+    axes.grid(axis=grid, color="0.92")
     axes.set_axisbelow(True)
     axes.tick_params(labelsize=9)
 

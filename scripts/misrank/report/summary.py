@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from misrank.interventions import INTERVENTIONS
-from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, task_label
+from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, counted, task_label
 
 
 def summary(
@@ -36,8 +36,8 @@ def summary(
 
     return (
         f"How often faithfulness ({metric}) prefers the worse of two equal-size circuits\n"
-        f"{prompts['validation']} validation and {prompts['test']} test prompts, {seeds} "
-        f"seed{'s' * (seeds != 1)} a band. In brackets: how many the bootstrap supports.\n\n"
+        f"{prompts['validation']} validation and {prompts['test']} test prompts, "
+        f"{counted(seeds, 'seed')} a band. In brackets: how many the bootstrap supports.\n\n"
         f"{_table(rates)}\n\n{_table(quality)}\n\n"
         "R–C pairs the reference with a candidate, and C–C two candidates. Worse means lower Q:\n"
         "agreement with the intact model on the test prompts, under resampling.\n"
