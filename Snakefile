@@ -3,7 +3,8 @@ from snakemake.utils import min_version
 min_version("9.27")
 
 
-configfile: Path(workflow.basedir) / "config.yaml"
+# The working directory's config if it has one, and otherwise the default study.
+configfile: "config.yaml" if Path("config.yaml").exists() else Path(workflow.basedir) / "config.yaml"
 
 
 report: "resources/captions/study.rst"
@@ -15,6 +16,7 @@ include: "rules/prompts.smk"
 include: "rules/activations.smk"
 include: "rules/circuits.smk"
 include: "rules/interpbench.smk"
+include: "rules/user.smk"
 include: "rules/discovery.smk"
 include: "rules/scoring.smk"
 include: "rules/analysis.smk"
@@ -25,21 +27,13 @@ include: "rules/report.smk"
 rule all:
     default_target: True
     input:
-        rules.write_tables.output,
-        rules.write_case_tables.output,
-        rules.write_restoration_tables.output,
-        expand(rules.plot_bands.output, metric=study.metrics),
-        expand(rules.plot_methods.output, metric=study.metrics if study.discovers else []),
-        expand(rules.plot_scatter.output, task=study.tasks),
-        rules.plot_restoration.output if study.restored_suites else [],
-        rules.summarise.output,
+        rules.write_report.output,
+        [list(study.found_circuits(task).values()) for task in DISCOVERING],
 
 
 rule tables:
     input:
-        rules.write_tables.output,
-        rules.write_case_tables.output,
-        rules.write_restoration_tables.output,
+        ALL_TABLES,
 
 
 onstart:

@@ -5,6 +5,15 @@
 results: results  # the folder for everything that the workflow writes
 tasks: [ioi, greater_than, acronym, case_111, case_25]  # docs/settings.md lists all fourteen
 
+user_tasks: {}  # your own; list their names under `tasks` too. For example:
+#  my_task:
+#    model: gpt2  # a hub name or a folder
+#    prompts: prompts.csv  # or `task: ioi`, to put a built-in task's prompts to this model
+#    circuits: [a.txt, b.json]  # to be ranked
+#    reference: reference.txt  # to be edited and compared with
+#    methods: [eap]  # for discovery, which needs prompts of its own:
+#    discovery_share: 0.2
+
 models:
   folders: {}  # local copies, as {gpt2: /data/gpt2}; other models come from the hub
   fold_value_biases: false  # true moves each head's constant output into b_O
@@ -62,7 +71,7 @@ bootstrap:
   confidence: 0.95  # of every interval
 
 restoration:
-  pools: [edit, eap, eap_ig, acdc, edge_sp]  # to draw cases from; the paper leaves out `edit`
+  pools: [edit, user, eap, eap_ig, acdc, edge_sp]  # to draw cases from; the paper has the last four
   interventions: {resample: 0.5, mean: 0.25, zero: 0.25}  # their shares of the cases
   min_deficit_pp: 0.5  # the smallest gap in Q that makes a case
   seed: 0  # for the cohort, the subsets and the wrong prompts

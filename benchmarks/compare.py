@@ -19,15 +19,15 @@ from huggingface_hub import hf_hub_download
 from misrank import Circuit
 from misrank.edits import edit, swap_count
 from misrank.engine.linear import uses_onednn
-from misrank.models.architecture import Architecture
-from misrank.storage.text import read_circuit, read_words
+from misrank.inputs.circuit_files import read_circuit
+from misrank.inputs.text import read_words
 from misrank.tasks.base import Materials, build_task
-from misrank.tasks.registry import TASKS
+from misrank.tasks.registry import SHAPES, TASKS
 from misrank.tasks.splits import Dealer
 
 HERE = Path(__file__).parent
 RESOURCES = HERE.parent / "resources"
-GPT2 = Architecture(12, 12, 768, 64, 3072, 50257, 50257, 1024, bos_token_id=50256)
+GPT2 = SHAPES["gpt2"]
 
 
 def workload(name: str) -> dict:
@@ -36,7 +36,7 @@ def workload(name: str) -> dict:
     tokenizer = Path(hf_hub_download("gpt2", "tokenizer.json"))
     task = build_task(spec.builder, Materials(name, GPT2, tokenizer, words))
     split = Dealer(task, name, 0, "same_split", 1).freeze({"validation": 100}).splits["validation"]
-    reference = read_circuit(RESOURCES / "references" / f"{name}.txt", GPT2.graph)
+    reference = read_circuit(RESOURCES / "references" / f"{name}.txt", GPT2)
     edited = edit(reference, swap_count(0.2, len(reference)), seed=810)
     return {
         "tokens": split.tokens.tolist(),

@@ -53,7 +53,7 @@ def acdc_trial(problem: Problem, task: dict) -> np.ndarray:
     """The mean over trials in a search that has kept just the reference's edges so far."""
     graph = problem.model.graph
     reference = misrank.Circuit.from_edges(graph, task["circuits"]["reference"]).mask
-    trials = Trials(problem.model, problem.tokens, problem.donors, problem.scored, None)
+    trials = Trials(problem.model, problem.batches(gradients=False))
 
     def attempt(mask: np.ndarray) -> None:
         trials.changes_nothing(mask)

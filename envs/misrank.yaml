@@ -9,6 +9,7 @@ dependencies:
   - pip:
       - h5py==3.16.0
       - huggingface_hub==2.8.0
+      - Jinja2==3.1.6
       - matplotlib==3.11.2
       - numpy==2.4.6
       - pandas==3.1.2

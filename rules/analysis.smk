@@ -29,7 +29,7 @@ rule find_pairs:
         ENV
     params:
         launch=launch,
-        step=step("find_pairs", lambda w: study.tolerance(w.task)),
+        step=step("find_pairs", lambda w: study[w.task].tolerance),
     shell:
         RUN_STEP
 
@@ -50,9 +50,9 @@ rule bootstrap_pairs:
         step=step(
             "bootstrap_pairs",
             lambda w: {
-                "draws": study.suite(w.task).bootstrap_draws,
+                "draws": study[w.task].suite.bootstrap_draws,
                 **cfg.bootstrap.model_dump(),
-                **study.tolerance(w.task),
+                **study[w.task].tolerance,
             },
         ),
     shell:
@@ -62,7 +62,7 @@ rule bootstrap_pairs:
 rule write_tables:
     """Gather every task's results into the tables."""
     input:
-        **study.analysis_files(),
+        **study.task_files(study.tasks, "scores", "pairs", "bootstrap"),
     output:
         circuits=table("circuits"),
         scores=table("scores"),
@@ -86,7 +86,10 @@ rule write_tables:
         step=step(
             "write_tables",
             lambda w: {
-                "tasks": study.task_labels(),
+                "tasks": [
+                    [key, plan.labels | {"methods": plan.methods}]
+                    for key, plan in study.plans.items()
+                ],
                 "bands": cfg.edits.bands,
                 "large_deficit_pp": cfg.analysis.large_deficit_pp,
             },

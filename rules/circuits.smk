@@ -8,12 +8,14 @@ rule load_reference:
     log:
         LOGS / "load_reference/{task}.log",
     wildcard_constraints:
-        task=tasks_of("human"),
+        task=study.pattern(study.of_suite("human")),
     conda:
         ENV
     params:
         launch=launch,
-        step=step("load_reference", lambda w: {"graph": str(GRAPHS[TASKS[w.task].model])}),
+        step=step(
+            "load_reference", lambda w: {"graph": str(SHAPES[study[w.task].spec.model].graph)}
+        ),
     shell:
         RUN_STEP
 
@@ -33,9 +35,9 @@ rule edit_reference:
         step=step(
             "edit_reference",
             lambda w: {
-                "seeds": study.edit_blocks(w.task)[w.block],
+                "seeds": study[w.task].blocks("edit")[w.block],
                 "bands": sorted(cfg.edits.bands, key=str),
-                "seed_offset": study.suite(w.task).edit_seed_offset,
+                "seed_offset": study[w.task].suite.edit_seed_offset,
             },
         ),
     shell:

@@ -1,10 +1,14 @@
+import os
 import sys
 
 from misrank.discovery.registry import METHODS
 from misrank.errors import MisrankError
-from misrank.tasks.registry import GRAPHS, TASKS
+from misrank.tasks.registry import SHAPES
+from misrank.storage.provenance import sha256
+from misrank.workflow.digest import PACKAGE
+from misrank.workflow.preflight import check_device, preflight
 from misrank.workflow.launch import launcher, step
-from misrank.workflow.study import Study
+from misrank.workflow.study import SUITES, Study
 
 
 def or_refuse(action, *arguments):
@@ -30,6 +34,12 @@ CACHES = {
     "test": TASK / "activations/test.h5",
 }
 
+CASES = study.of_suite("interpbench")
+DISCOVERING = study.where(lambda task: task.discovery.methods)
+TEMPLATE_TASKS = study.pattern(study.where(lambda task: task.spec.builder))
+FILE_TASKS = study.pattern(study.where(lambda task: not task.spec.builder))
+IN_COMPARE = "MISRANK_COMPARE" in os.environ  # which checks the files and shows the findings itself
+
 # A conda environment has its own interpreter, which must be shown where this checkout's code is.
 in_conda = any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
 scripts = Path(workflow.basedir) / "scripts"
@@ -41,19 +51,15 @@ RUN_STEP = "{params.launch:q} {params.step:q} {log:q}"
 
 
 wildcard_constraints:
-    task="|".join(TASKS),
-    model="|".join(GRAPHS),
+    task=study.pattern(study.tasks),
+    model=study.pattern(study.sources),
     case="[0-9]+",
     split="validation|test",
-    method="|".join(METHODS),
-    suite="human|interpbench",
+    method=study.pattern(METHODS),
+    suite=study.pattern(SUITES),
     part="[0-9]+",
     block="[0-9-]+",
-    metric="|".join(study.metrics),
-
-
-def tasks_of(suite):
-    return "|".join(task for task, spec in TASKS.items() if spec.suite == suite)
+    metric=study.pattern(study.metrics),
 
 
 def model_files(wildcards):
@@ -67,21 +73,28 @@ def table(name):
 
 
 def is_news(record):
-    """With --quiet rules, Snakemake still prints four lines a job beside its count of steps."""
-    return not str(record.msg).startswith(("Select jobs to", "Execute ", "Finished jobid"))
+    """With --quiet, leave out Snakemake's chatter, and its echo of a step that explained its refusal."""
+    message = str(record.msg)
+    is_chatter = message.startswith(("Select jobs to", "Execute ", "Finished jobid"))
+    return not is_chatter and "returned non-zero exit status 3" not in message
 
 
 def begin():
     if any(quiet.name == "RULES" for quiet in workflow.output_settings.quiet or ()):
         logger.addFilter(is_news)
     if workflow.local_exec:  # a cluster's login node need not have a GPU
-        or_refuse(study.check_device)
-    study.save_config()
+        or_refuse(check_device, study)
+    if not IN_COMPARE:
+        or_refuse(preflight, study, RESULTS)
+    study.save_settings()
 
 
 def show_findings():
     summary = RESULTS / "summary.txt"
-    if any(job.name == "all" for job in workflow.dag.jobs):
+    if not IN_COMPARE and any(job.name == "all" for job in workflow.dag.jobs):
         print(f"\n{summary.read_text(encoding='utf-8')}")
-        print(f"Tables are in {TABLES}, and figures in {RESULTS / 'figures'}.")
-        print(f"How each file was made is in {RESULTS / 'provenance'}.\n", flush=True)
+        print(f"Open {RESULTS / 'report.html'} for the figures and more.")
+        print(
+            f"Tables are in {TABLES}, and how each was made in {RESULTS / 'provenance'}.\n",
+            flush=True,
+        )

@@ -8,6 +8,8 @@ rule freeze_discovery_prompts:
         prompts=TASK / "discovery/prompts/{block}.h5",
     log:
         LOGS / "freeze_discovery_prompts/{task}/{block}.log",
+    wildcard_constraints:
+        task=TEMPLATE_TASKS,
     conda:
         ENV
     params:
@@ -15,9 +17,9 @@ rule freeze_discovery_prompts:
         step=step(
             "freeze_discovery_prompts",
             lambda w: {
-                "builder": TASKS[w.task].builder,
-                "seeds": study.discovery_blocks(w.task)[w.block],
-                "prompts": study.discovery(w.task).prompts,
+                "builder": study[w.task].spec.builder,
+                "seeds": study[w.task].discovery_blocks[w.block],
+                "prompts": study[w.task].discovery.prompts,
                 "donor_draws": 1,
                 **cfg.prompts.model_dump(include={"seed", "donors"}),
             },
@@ -58,7 +60,7 @@ rule extract_circuits:
         ENV
     params:
         launch=launch,
-        step=step("extract_circuits", lambda w: {"size": study.discovery(w.task).size}),
+        step=step("extract_circuits", lambda w: {"size": study[w.task].discovery.size}),
     shell:
         RUN_STEP
 
@@ -78,9 +80,31 @@ rule draw_random_circuits:
         step=step(
             "draw_random_circuits",
             lambda w: {
-                "size": study.discovery(w.task).size,
-                "seeds": study.discovery_blocks(w.task)[w.block],
+                "size": study[w.task].discovery.size,
+                "seeds": study[w.task].discovery_blocks[w.block],
             },
         ),
     shell:
         RUN_STEP
+
+
+# A rule for each task, since its outputs depend on its methods and seeds.
+for key in DISCOVERING:
+
+    rule:
+        name:
+            f"write_circuits_{key.replace('-', '_')}"
+        input:
+            **study.exported(key, "architecture"),
+            circuits=study.circuit_files(key, study[key].discovery.methods),
+        output:
+            **study.found_circuits(key),
+        log:
+            LOGS / f"write_circuits/{key}.log",
+        conda:
+            ENV
+        params:
+            launch=launch,
+            step=step("write_circuits"),
+        shell:
+            RUN_STEP

@@ -1,7 +1,7 @@
 rule import_case:
     """Import a published InterpBench model, and the list of its native nodes."""
     input:
-        source=lambda w: study.source_files("interpbench", w.case),
+        source=lambda w: study.folder_files(cfg.models.folders.get("interpbench"), w.case),
     output:
         architecture=RESULTS / "models/case_{case}/architecture.json",
         weights=RESULTS / "models/case_{case}/weights.safetensors",
@@ -13,7 +13,7 @@ rule import_case:
         ENV
     params:
         launch=launch,
-        step=step("import_case", lambda w: {"folder": study.folder("interpbench")}),
+        step=step("import_case", lambda w: {"folder": cfg.models.folders.get("interpbench")}),
     shell:
         RUN_STEP
 
@@ -64,7 +64,7 @@ rule validate_closure:
     log:
         LOGS / "validate_closure/{task}.log",
     wildcard_constraints:
-        task=tasks_of("interpbench"),
+        task=study.pattern(CASES),
     conda:
         ENV
     params:
@@ -77,8 +77,8 @@ rule validate_closure:
 rule write_case_tables:
     """Tabulate the closures and the stand-ins."""
     input:
-        cases=[study.exported(task, "case")["case"] for task in study.cases],
-        validations=expand(TASK / "closure/validation.json", task=study.cases),
+        cases=[study.exported(task, "case")["case"] for task in CASES],
+        validations=expand(TASK / "closure/validation.json", task=CASES),
     output:
         closures=table("closures"),
         stand_ins=table("stand_ins"),
@@ -88,6 +88,6 @@ rule write_case_tables:
         ENV
     params:
         launch=launch,
-        step=step("write_case_tables", lambda w: {"tasks": list(map(study.labels, study.cases))}),
+        step=step("write_case_tables", lambda w: {"tasks": [study[task].labels for task in CASES]}),
     shell:
         RUN_STEP

@@ -1,7 +1,7 @@
 rule export_model:
     """Export a model through TransformerLens, and verify it."""
     input:
-        source=lambda w: study.source_files(w.model),
+        source=lambda w: study.folder_files(study.sources[w.model]),
     output:
         architecture=RESULTS / "models/{model}/architecture.json",
         weights=RESULTS / "models/{model}/weights.safetensors",
@@ -14,6 +14,6 @@ rule export_model:
     threads: cfg.compute.threads
     params:
         launch=launch,
-        step=step("export_model", lambda w: {"source": study.folder(w.model) or w.model}),
+        step=step("export_model", lambda w: {"source": study.sources[w.model]}),
     shell:
         RUN_STEP

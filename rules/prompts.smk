@@ -7,13 +7,15 @@ rule freeze_prompts:
         prompts=TASK / "prompts.h5",
     log:
         LOGS / "freeze_prompts/{task}.log",
+    wildcard_constraints:
+        task=TEMPLATE_TASKS,
     conda:
         ENV
     params:
         launch=launch,
         step=step(
             "freeze_prompts",
-            lambda w: cfg.prompts.model_dump() | {"builder": TASKS[w.task].builder},
+            lambda w: cfg.prompts.model_dump() | {"builder": study[w.task].spec.builder},
         ),
     shell:
         RUN_STEP

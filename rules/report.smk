@@ -1,3 +1,16 @@
+ALL_TABLES = [
+    str(path)
+    for writer in (
+        rules.write_tables,
+        rules.write_case_tables,
+        rules.write_restoration_tables,
+        rules.write_verdicts,
+    )
+    for path in writer.output
+    if path.endswith(".csv")
+]
+
+
 rule plot_bands:
     """Draw misranking by edit band."""
     input:
@@ -39,7 +52,10 @@ rule plot_scatter:
         ENV
     params:
         launch=launch,
-        step=step("plot_scatter", lambda w: {"title": study.titles[w.task]}),
+        step=step(
+            "plot_scatter",
+            lambda w: {"title": study[w.task].spec.title, "task": study[w.task].name},
+        ),
     shell:
         RUN_STEP
 
@@ -94,6 +110,7 @@ rule summarise:
     input:
         misranking=TABLES / "misranking.csv",
         anchors=TABLES / "anchors.csv",
+        texts=RESULTS / "tasks/verdicts.json",
         restoration_summary=TABLES / "restoration_summary.csv",
         restoration_cohort=TABLES / "restoration_cohort.csv",
     output:
@@ -114,8 +131,42 @@ rule summarise:
             lambda w: {
                 "metric": study.metrics[0],
                 "titles": study.titles,
-                "prompts": cfg.prompts.model_dump(include={"validation", "test"}),
                 "seeds": len(cfg.edits.seeds),
+            },
+        ),
+    shell:
+        RUN_STEP
+
+
+rule write_report:
+    """Put the findings, figures, tables and worst pairs on one offline page."""
+    input:
+        **study.task_files(study.tasks, "scores", "prompts"),
+        summary=RESULTS / "summary.txt",
+        tables=ALL_TABLES,
+        captions=[study.resources / f"captions/{Path(path).stem}.rst" for path in ALL_TABLES],
+        scatter=expand(rules.plot_scatter.output, task=study.tasks),
+        bands=expand(
+            rules.plot_bands.output, metric=study.metrics if study.where(lambda t: t.edits) else []
+        ),
+        methods=expand(rules.plot_methods.output, metric=study.metrics if DISCOVERING else []),
+        restoration=rules.plot_restoration.output if study.restored_suites else [],
+    output:
+        report=RESULTS / "report.html",
+    log:
+        LOGS / "write_report.log",
+    conda:
+        ENV
+    params:
+        launch=launch,
+        step=step(
+            "write_report",
+            lambda w: {
+                "tasks": {
+                    key: plan.labels | {"title": plan.spec.title}
+                    for key, plan in study.plans.items()
+                },
+                "template": sha256(PACKAGE / "report/page.html"),
             },
         ),
     shell:

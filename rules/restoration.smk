@@ -20,7 +20,7 @@ rule find_cases:
             "find_cases",
             lambda w: {
                 "min_deficit_pp": cfg.restoration.min_deficit_pp,
-                **study.tolerance(w.task),
+                **study[w.task].tolerance,
             },
         ),
     shell:
@@ -52,7 +52,7 @@ rule restore_cases:
         unpack(model_files),
         **CACHES,
         circuits=lambda w: study.circuit_files(w.task, study.pools(w.task)),
-        cohort=lambda w: RESULTS / f"cohorts/{TASKS[w.task].suite}.json",
+        cohort=lambda w: RESULTS / f"cohorts/{study[w.task].spec.suite}.json",
     output:
         searches=TASK / "restoration/searches/{part}.json",
     log:
@@ -65,9 +65,9 @@ rule restore_cases:
         step=step(
             "restore_cases",
             lambda w: {
-                "parts": study.suite(w.task).restoration_shards,
+                "parts": study[w.task].suite.restoration_shards,
                 **cfg.restoration.model_dump(include={"seed", "levels", "attempts", "groups"}),
-                **study.tolerance(w.task),
+                **study[w.task].tolerance,
                 **study.model_settings(w.task),
             },
         ),
@@ -94,7 +94,7 @@ rule write_restoration_tables:
         step=step(
             "write_restoration_tables",
             lambda w: {
-                "labels": {task: study.labels(task) for task in study.tasks},
+                "labels": {task: study[task].labels for task in study.tasks},
                 "levels": cfg.restoration.levels,
                 "confidence": cfg.bootstrap.confidence,
             },

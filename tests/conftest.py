@@ -1,3 +1,5 @@
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -5,6 +7,8 @@ import torch
 from huggingface_hub import hf_hub_download
 
 import misrank
+from misrank.models.random import random_model
+from misrank.tasks.registry import SHAPES
 from workspace import TINY_STUDY, Workspace
 
 torch.set_num_threads(1)  # on tiny tensors, threads only wait for each other
@@ -34,6 +38,16 @@ def tiny_gpt2(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_export(tmp_path_factory, gpt2_tokenizer):
+    """Another such model as the workflow exports it, which opens without TransformerLens."""
+    folder = tmp_path_factory.mktemp("export")
+    shape = replace(SHAPES["gpt2"], d_model=24, d_head=2, d_mlp=48, n_ctx=32)
+    random_model(shape, seed=0).write(folder / "architecture.json", folder / "weights.safetensors")
+    shutil.copyfile(gpt2_tokenizer, folder / "tokenizer.json")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def study(tmp_path_factory, tiny_gpt2):
     """A finished run of the real workflow. Tests that would change it take `copy` instead."""
     workspace = Workspace(tmp_path_factory.mktemp("study"), TINY_STUDY)
@@ -51,5 +65,9 @@ def copy(study, tmp_path):
 def pytest_collection_modifyitems(items):
     """Tests that share a slow fixture go to the same worker, so that it is made only once."""
     for item in items:
-        if shared := [name for name in ("study", "gpt2") if name in item.fixturenames]:
+        if shared := [
+            name
+            for name in ("study", "gpt2", "own_study", "installed")
+            if name in item.fixturenames
+        ]:
             item.add_marker(pytest.mark.xdist_group(shared[0]))

@@ -31,6 +31,8 @@ def test_metrics_by_hand():
         "log_sum_exp": np.full((1, 1, 2), 3.0),
         "kl": np.array([[[1.0, 2.0]]]),
         "intact_option_logits": np.array([[[[9, 0, 0], [0, 0, 9]]]]),
+        "top_token": None,
+        "intact_top_token": None,
         "positive": np.array([[[True, True, False]] * 2]),
     }
     exact, semantic = (Outputs(**outputs, semantic_agreement=flag) for flag in (False, True))

@@ -6,14 +6,16 @@ import pytest
 from misrank import Circuit, MisrankError
 from misrank.edits import attainable, edit, swap_count
 from misrank.graph import Graph
-from misrank.storage.text import read_circuit, read_words
+from misrank.inputs.circuit_files import read_circuit
+from misrank.inputs.text import read_words
+from misrank.tasks.registry import SHAPES
 from workspace import ROOT
 
 GPT2 = Graph(12, 12)
 
 
 def reference(task):
-    return read_circuit(ROOT / "resources" / "references" / f"{task}.txt", GPT2)
+    return read_circuit(ROOT / "resources" / "references" / f"{task}.txt", SHAPES["gpt2"])
 
 
 @pytest.mark.parametrize(
@@ -68,7 +70,7 @@ def test_bad_names_are_refused(build, names, message):
 def test_text_files_as_editors_save_them(tmp_path, encoding):
     path = tmp_path / "file.txt"
     path.write_bytes("# é\r\n\r\n input -> m0 # first\r\nm0->logits".encode(encoding))
-    assert read_circuit(path, GPT2).components == ("input->m0", "m0->logits")
+    assert read_circuit(path, SHAPES["gpt2"]).components == ("input->m0", "m0->logits")
     path.write_bytes("Zoë, Ann\tBob\r\n# no\r\nNA;\r\n".encode(encoding))
     assert read_words(path) == ["Zoë", "Ann", "Bob", "NA"]
 
@@ -77,7 +79,7 @@ def test_a_bad_line_is_named(tmp_path):
     path = tmp_path / "file.txt"
     path.write_text("# heads\na0.h0\n\nm0->logits\n")
     with pytest.raises(MisrankError, match=r"file\.txt, line 4"):
-        read_circuit(path, GPT2)
+        read_circuit(path, SHAPES["gpt2"])
 
 
 @pytest.mark.parametrize(

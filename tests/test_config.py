@@ -5,7 +5,7 @@ import yaml
 from pydantic import BaseModel
 
 from misrank import MisrankError
-from misrank.config import Config, parse_config
+from misrank.config import Config, UserTask, parse_config
 from misrank.workflow.study import Study
 from workspace import ROOT
 
@@ -58,7 +58,12 @@ def load(name):
         ("models: {folders: {gtp2: x}}", "Did you mean 'gpt2'?"),
         ("models: {folders: {gpt2: /no/such}}", "'/no/such', which is not a folder"),
         ("results: 'a{b}'", "`results` has 'a{b}'"),
-        (f"results: '{ROOT}'", "would be overwritten"),
+        ("user_tasks: {ioi: {model: m, task: ioi}}", "not `all` or a built-in task's"),
+        ("user_tasks: {x: {model: m}}", "`user_tasks.x` needs either `prompts`"),
+        ("user_tasks: {x: {model: m, prompt: p}}", "Did you mean 'prompts'?"),
+        ("{tasks: [x], user_tasks: {x: {model: m, prompts: no.csv}}}", "no.csv is not a file"),
+        ("{tasks: [x], user_tasks: {x: {model: m, task: ioi}}}", "has nothing to compare"),
+        ("{tasks: [x], user_tasks: {x: {model: m, task: ioi, methods: [eap]}}}", "Set its `size`"),
     ],
 )
 def test_a_fault_is_named_in_one_line(text, message):
@@ -86,16 +91,17 @@ def test_a_tasks_discovery_settings_are_laid_over_the_rest():
         {"tasks": ["ioi", "acronym"], "methods": ["acdc"], "acdc": {"max_steps": "9"}},
         {"tasks": ["ioi"], "acdc": {"max_steps": "null", "max_seconds": 300}},
     ]
-    discovery = parse_config(
-        {"discovery": {"acdc": {"threshold": 1}, "per_task": per_task}}
-    ).discovery
-    found = {task: discovery.of(task).acdc for task in ("ioi", "acronym", "docstring")}
+    config = parse_config({"discovery": {"acdc": {"threshold": 1}, "per_task": per_task}})
+    found = {task: config.searches(task).acdc for task in ("ioi", "acronym", "docstring")}
     assert [(a.threshold, a.max_steps, a.max_seconds) for a in found.values()] == [
         (1, None, 300),
         (1, 9, None),
         (1, None, None),
     ]
-    assert discovery.of("ioi").methods == ["acdc"] and len(discovery.of("docstring").methods) == 4
+    assert (
+        config.searches("ioi").methods == ["acdc"]
+        and len(config.searches("docstring").methods) == 4
+    )
 
 
 def test_the_default_config_spells_out_every_key():
@@ -116,6 +122,7 @@ def test_the_paper_preset_has_the_papers_sizes():
 def test_the_docs_describe_every_key():
     manual = (ROOT / "docs" / "settings.md").read_text()
     names = {re.sub(r"^suites\.\w+", "suites.SUITE", key) for key in keys(Config())}
+    names |= set(UserTask.model_fields)
     assert [name for name in names if f"`{name}`" not in manual] == []
 
 

@@ -193,7 +193,7 @@ def test_acdc_is_the_same_when_memory_allows_no_cache(monkeypatch):
 
 def test_a_trial_runs_only_what_is_downstream_and_forgets_it(monkeypatch):
     model, ran, run = make_model(), [], Mlp.__call__
-    graph, current = model.graph, trials.Trials(model, *prompts(), [4], None)
+    graph, current = model.graph, trials.Trials(model, problem_for(model).batches(False))
     names = component_names(graph, "edge")
 
     def attempt(*removed):
@@ -274,6 +274,24 @@ def group_of(edge):
     return receiver[:2] + receiver[-2]
 
 
+@pytest.mark.parametrize(
+    ("search", "settings"), [(eap.search, {}), (acdc.search, ACDC), (edge_sp.search, EDGE_SP)]
+)
+def test_a_search_on_mixed_lengths_sees_no_padding(search, settings):
+    # In a causal model, real tokens after the scored one change nothing either.
+    model, (tokens, donors) = make_model(), prompts(8)
+    last = torch.tensor([2, 2, 3, 4, 4])
+    padded = [ids.masked_fill(torch.arange(5) > last[:, None], -1) for ids in (tokens, donors)]
+    mixed = Problem(model, *padded, [-1], some_loss)
+
+    def at_last(logits, rows):
+        return some_loss(logits[torch.arange(len(rows)), last[rows]][:, None], rows)
+
+    whole = Problem(model, tokens, donors, list(range(5)), at_last)
+    found, expected = (search(p, settings, np.random.default_rng(0)).values for p in (mixed, whole))
+    assert found == pytest.approx(expected, abs=1e-5)
+
+
 def test_gradient_passes_make_no_tensor_on_the_wrong_device():
     model, (tokens, donors) = make_model("llama").to(torch.float32, "meta"), prompts()
     gates = torch.ones(model.graph.is_edge.shape, device="meta")
@@ -289,7 +307,14 @@ def test_the_objectives_are_the_negated_metrics():
     split = Split(make_tokens(rng).numpy(), None, np.zeros(5), options, positive)
     logits, rows = torch.from_numpy(rng.normal(size=(5, 2, 9))), torch.tensor([3, 4])
     outputs = Outputs(
-        logits[..., 2:6].numpy(), logits.logsumexp(-1).numpy(), None, None, positive, False
+        logits[..., 2:6].numpy(),
+        logits.logsumexp(-1).numpy(),
+        None,
+        None,
+        None,
+        None,
+        positive,
+        False,
     )
     expected = {name: -METRICS[name](outputs) for name in ("ld", "pd")}
     expected["cross_entropy"] = -np.log((logits.softmax(-1)[..., 2:6].numpy() * positive).sum(-1))

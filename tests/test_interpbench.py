@@ -144,7 +144,7 @@ def test_a_truncated_pickle_is_named(folder):
     [
         ({"attn_scale": 1.0}, "has attn_scale=1.0"),
         ({"use_local_attn": True}, "has use_local_attn=True"),
-        ({"normalization_type": "LNPre"}, "has the norm 'LNPre'"),
+        ({"normalization_type": "Batch"}, "has the norm 'Batch'"),
         ({"n_layers": 2}, "don't fit its config"),
         ({"n_heads": 2}, "don't fit its config"),
     ],

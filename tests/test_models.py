@@ -10,8 +10,11 @@ import dense
 import misrank
 from misrank import MisrankError
 from misrank.engine import layers
+from misrank.interventions import INTERVENTIONS
 from misrank.models.architecture import Architecture
+from misrank.models.outline import outline
 from misrank.models.random import random_model
+from small import make_context
 
 TOKENS = torch.tensor([[5, 1, 8, 3, 3, 9]])
 
@@ -71,3 +74,77 @@ def test_an_export_opens_again_and_a_damaged_one_is_named(tmp_path):
     weights.write_bytes(weights.read_bytes()[:-40])
     with pytest.raises(MisrankError, match=r"weights\.safetensors is cut short"):
         misrank.load_model(tmp_path)
+
+
+def tiny(family, folder, **options):
+    """A Hugging Face folder with random weights."""
+    import transformers
+
+    shape = {
+        "hidden_size": 16,
+        "intermediate_size": 24,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+    }
+    shape |= {"vocab_size": 50257, "max_position_embeddings": 64, "initializer_range": 0.3}
+    config = transformers.AutoConfig.for_model(family, **shape, **options)
+    torch.manual_seed(0)
+    original = transformers.AutoModelForCausalLM.from_config(config).eval()
+    for name, parameter in original.named_parameters():
+        if name.endswith("bias"):
+            parameter.data.normal_(std=0.3)
+    original.save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained("gpt2").save_pretrained(folder)
+    return original
+
+
+LLAMA3 = {"rope_type": "llama3", "rope_theta": 100.0, "factor": 8.0, "low_freq_factor": 1.0}
+LLAMA3 |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 16}
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("gpt_neox", {"rotary_pct": 0.5}),
+        ("gpt_neox", {"rotary_pct": 1.0, "use_parallel_residual": False}),
+        ("llama", {"num_key_value_heads": 2, "rope_parameters": LLAMA3}),
+        ("qwen2", {"num_key_value_heads": 1}),
+    ],
+)
+def test_the_full_graph_is_the_original_under_every_intervention(tmp_path, family, options):
+    expected = tiny(family, tmp_path, **options)(TOKENS).logits
+    model = misrank.load_model(tmp_path)
+    assert outline(str(tmp_path))[0].graph == model.graph
+    full = misrank.Circuit.from_nodes(model.graph, model.graph.sources)
+    for intervention in INTERVENTIONS:
+        logits = make_context(model, intervention, TOKENS, TOKENS.flip(1)).run(full, range(6))
+        torch.testing.assert_close(logits.cpu(), expected, atol=1e-4, rtol=0)
+
+
+def test_a_feature_that_the_engine_lacks_is_named(tmp_path):
+    tiny("qwen3", tmp_path, num_key_value_heads=2, head_dim=4)
+    with pytest.raises(MisrankError, match="has use_qk_norm"):
+        misrank.load_model(tmp_path)
+
+
+def test_a_loaded_model_is_taken_and_left_as_it_was(tiny_gpt2):
+    from transformer_lens.model_bridge import TransformerBridge
+
+    bridge = TransformerBridge.boot_transformers(str(tiny_gpt2), device="cpu").eval()
+    expected, model = bridge(TOKENS), misrank.load_model(bridge)
+    assert torch.equal(bridge(TOKENS), expected)
+    bridge.enable_compatibility_mode()  # folds and centres its weights
+    torch.testing.assert_close(intact_logits(model), expected, atol=1e-4, rtol=0)
+    folded = intact_logits(misrank.load_model(bridge)).log_softmax(-1)
+    torch.testing.assert_close(folded, expected.log_softmax(-1), atol=1e-4, rtol=0)
+    with pytest.raises(MisrankError, match="not a Linear"):
+        misrank.load_model(torch.nn.Linear(1, 1))
+
+
+def test_a_model_that_cannot_be_fetched_is_named(monkeypatch):
+    def unreachable(*arguments):
+        raise OSError("no network")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
+    with pytest.raises(MisrankError, match=r"'some/model' is neither.*give a local folder"):
+        outline("some/model")

@@ -139,6 +139,8 @@ def test_the_anchors(study):
 def test_a_stand_in_is_labelled_and_never_pooled_with_published_models(study):
     for path in (study.results / "tables").iterdir():
         table = study.table(path.stem)
+        if table.empty:
+            continue
         assert ((table["weights"] == "stand-in") == (table["suite"] == "interpbench")).all()
         assert "task" not in table or set(table.query("task == 'case_25'")["weights"]) == {
             "stand-in"
@@ -275,7 +277,7 @@ def test_recorded_attempts_replay_through_the_public_interface(study, condition)
 
 def outputs(study):
     files = [path.relative_to(study.results) for path in study.results.rglob("*") if path.is_file()]
-    return [path for path in files if path.parts[0] not in ("logs", "provenance", "config.yaml")]
+    return [path for path in files if path.parts[0] not in ("logs", "provenance", "settings.yaml")]
 
 
 def test_every_output_has_its_provenance(study):
@@ -287,7 +289,9 @@ def test_every_output_has_its_provenance(study):
     for path in outputs(study):
         record = json.loads((study.results / "provenance" / f"{path}.json").read_text())
         assert record["sha256"] == digest(study.results / path)
-        assert record["weights"] and record["weights"].items() <= weights.items()
+        assert record["weights"].items() <= weights.items() and bool(record["weights"]) == bool(
+            record["inputs"] or path.parts[0] == "models"
+        )
         assert record["versions"]["torch"] == torch.__version__
         assert record.keys() >= {"rule", "settings", "code", "device", "started", "seconds"}
         for source in record["inputs"]:

@@ -9,16 +9,15 @@ import pytest
 from tokenizers import Tokenizer
 
 from misrank import Circuit, Context, MisrankError
-from misrank.models.architecture import Architecture
-from misrank.storage.text import read_words
+from misrank.inputs.text import read_words
 from misrank.tasks.base import Materials, build_task
-from misrank.tasks.registry import TASKS
+from misrank.tasks.registry import SHAPES, TASKS
 from misrank.tasks.splits import Dealer
 from workspace import ROOT
 
 NAMES = ["ioi", "greater_than", "docstring", "acronym"]
 PAPER = {"validation": 100, "test": 100, "bank": 100}
-GPT2 = Architecture(12, 12, 768, 64, 3072, 50257, 50257, 1024, bos_token_id=50256)
+GPT2 = SHAPES["gpt2"]
 BOS = r"<\|endoftext\|>"
 
 

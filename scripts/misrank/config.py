@@ -1,5 +1,6 @@
 """The typed config. Defaults are the paper's; docs/settings.md describes every key."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -216,21 +217,48 @@ class Override(Section):
     """Some tasks, and keys of `Searches`, which are checked once they are laid over the rest."""
 
     model_config = ConfigDict(extra="allow")
-    tasks: Annotated[list[Annotated[str, _one_of(TASKS)]], Distinct]
+    tasks: Annotated[list[str], Distinct]
 
 
 class Discovery(Searches):
     per_task: list[Override] = []
 
-    def of(self, task: str) -> Searches:
-        values = self.model_dump(exclude={"per_task"})
-        for override in self.per_task:
-            for key, value in (
-                (override.model_extra or {}).items() if task in override.tasks else ()
-            ):
-                both_sections = isinstance(value, Mapping) and isinstance(values.get(key), Mapping)
-                values[key] = {**values[key], **value} if both_sections else value
-        return _validate(Searches, values, "discovery.per_task")
+
+FileName = Annotated[str, Field(min_length=1), AfterValidator(os.path.expanduser)]
+
+
+class UserTask(Section):
+    model: Folder
+    prompts: FileName | None = None
+    task: (
+        Annotated[str, _one_of(k for k, spec in TASKS.items() if spec.suite == "human")] | None
+    ) = None
+    answers: Literal["auto", "as_typed", "greater_than"] = "auto"
+    seen: FileName | None = None
+    discovery_share: Number = Field(default=0.0, ge=0, lt=1)
+    reference: FileName | None = None
+    circuits: Annotated[list[FileName], NoRepeats, Field(max_length=100)] = []
+    size: Positive | None = None
+    signed: bool = False
+    edits: bool = True
+    methods: Annotated[list[Annotated[str, _one_of(METHODS)]], NoRepeats] = []
+    dtype: Dtype | None = None
+
+    @model_validator(mode="after")
+    def _one_source_of_prompts(self) -> Self:
+        if bool(self.prompts) == bool(self.task):
+            raise ValueError("needs either `prompts`, a file, or `task`, a built-in task")
+        if self.task and (self.seen or self.discovery_share or self.answers != "auto"):
+            raise ValueError(
+                "has `seen`, `discovery_share` or `answers`, which need a file of `prompts`"
+            )
+        return self
+
+
+def _task_name(name: str) -> str:
+    if name in (*TASKS, "all") or not (name.strip() and name.isprintable()):
+        raise ValueError("should be a name on one line, and not `all` or a built-in task's")
+    return name
 
 
 Share = Annotated[Number, Field(ge=0)]
@@ -258,7 +286,9 @@ Level = Annotated[Number, Field(gt=0, le=1)]
 
 
 class Restoration(Section):
-    pools: Annotated[list[Annotated[str, _one_of(["edit", *METHODS])]], NoRepeats] = list(METHODS)
+    pools: Annotated[list[Annotated[str, _one_of(["edit", "user", *METHODS])]], NoRepeats] = list(
+        METHODS
+    )
     interventions: Shares = Shares()
     min_deficit_pp: Number = Field(default=0.5, ge=0, le=100)
     seed: Seed = 0
@@ -312,7 +342,8 @@ class Compute(Section):
 
 class Config(Section):
     results: Folder = "results"
-    tasks: Annotated[list[Annotated[str, _one_of(TASKS)]], Distinct] = list(TASKS)
+    tasks: Annotated[list[str], Distinct] = list(TASKS)
+    user_tasks: dict[Annotated[str, AfterValidator(_task_name)], UserTask] = {}
     models: Models = Models()
     prompts: Prompts = Prompts()
     edits: Edits = Edits()
@@ -324,12 +355,29 @@ class Config(Section):
     suites: Suites = Suites()
     compute: Compute = Compute()
 
+    def searches(self, task: str) -> Searches:
+        """A task's discovery settings: the common ones, then its own, then each override."""
+        values = self.discovery.model_dump(exclude={"per_task"})
+        if user := self.user_tasks.get(task):
+            values |= {"methods": user.methods, "size": user.size or values["size"]}
+        for override in (one for one in self.discovery.per_task if task in one.tasks):
+            for key, value in (override.model_extra or {}).items():
+                both_sections = isinstance(value, Mapping) and isinstance(values.get(key), Mapping)
+                values[key] = {**values[key], **value} if both_sections else value
+        return _validate(Searches, values, "discovery.per_task")
+
 
 def parse_config(values: Mapping[str, Any]) -> Config:
     """Raises MisrankError with a line for each fault."""
     config = _validate(Config, values)
-    for task in TASKS:
-        config.discovery.of(task)
+    known = [*TASKS, *config.user_tasks]
+    overridden = [task for override in config.discovery.per_task for task in override.tasks]
+    for key, tasks in (("tasks", config.tasks), ("discovery.per_task.tasks", overridden)):
+        for task in tasks:
+            if task not in known:
+                hint = nearest(task, known) or f" The tasks are {', '.join(known)}."
+                raise MisrankError(f"The setting `{key}` has {task!r}, which is no task.{hint}")
+            config.searches(task)
     return config
 
 

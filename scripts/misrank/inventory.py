@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from misrank.circuit import Circuit
+from misrank.circuit import Circuit, Level, component_names
+from misrank.graph import Graph
 
 ANCHORS = ("empty", "full", "random")  # scored beside the reference, and never paired
 
@@ -20,15 +21,18 @@ class Entry:
     )  # its `seed`; an edit's `swaps`; a search's cost
 
 
-def with_anchors(reference: Circuit) -> list[Entry]:
-    """A reference, and the circuits that keep none and all of its kind of component."""
-    graph, level, none = reference.graph, reference.level, np.zeros_like(reference.kept)
+def anchors(graph: Graph, level: Level) -> list[Entry]:
+    """The circuits that keep none and all of a kind of component."""
+    none = np.zeros(len(component_names(graph, level)), dtype=bool)
     return [
-        Entry("reference", reference),
         Entry("empty", Circuit(graph, level, none)),
         Entry("full", Circuit(graph, level, ~none)),
     ]
 
 
-def reference_of(entries: Iterable[Entry]) -> Circuit:
-    return next(entry.circuit for entry in entries if entry.method == "reference")
+def with_anchors(reference: Circuit) -> list[Entry]:
+    return [Entry("reference", reference), *anchors(reference.graph, reference.level)]
+
+
+def reference_of(entries: Iterable[Entry]) -> Circuit | None:
+    return next((entry.circuit for entry in entries if entry.method == "reference"), None)

@@ -9,7 +9,7 @@ from misrank.engine.activations import intact_run
 from misrank.engine.layers import network_of
 from misrank.errors import MisrankError
 from misrank.models import interpbench
-from misrank.models.lens import Original, boot
+from misrank.models.lens import Original, adopt, boot
 from misrank.models.model import Model
 from misrank.models.placement import place
 
@@ -17,7 +17,7 @@ TOLERANCE = 1e-3  # in log-probability
 
 
 def load_model(
-    name: str | PathLike[str],
+    name: str | PathLike[str] | torch.nn.Module,
     *,
     dtype: torch.dtype | str = "float32",
     device: torch.device | str = "auto",
@@ -25,10 +25,18 @@ def load_model(
 ) -> Model:
     """Load a model from the hub, or a folder: Hugging Face's, an InterpBench case's, or an export.
 
+    It also takes a model that TransformerLens has already loaded.
+
     `dtype` is float32 or float64, and `device` is "auto", "cpu" or "cuda". `fold_value_biases`
     moves each head's constant output into b_O, which changes what zero replacement removes.
     """
     place_model = place(dtype, device, fold_value_biases)
+    if not isinstance(name, str | PathLike):
+        model, _ = verified(adopt(name))
+        # A copy, which later changes to the caller's model can't reach.
+        return place_model(
+            Model(model.architecture, {k: w.clone() for k, w in model.weights.items()})
+        )
     folder = Path(name).expanduser()
     if (folder / "architecture.json").is_file():
         model = Model.read(folder / "architecture.json", folder / "weights.safetensors")
@@ -47,7 +55,7 @@ def verified(original: Original) -> tuple[Model, float]:
     shape = (2, min(32, architecture.n_ctx))
     tokens = torch.randint(architecture.d_vocab, shape, generator=generator)
     # Some models (Pythia) magnify rounding past the tolerance. A missing feature fails in both.
-    for dtype in (torch.float32, torch.float64):
+    for dtype in dict.fromkeys([model.dtype, torch.float64]):
         trial = model.to(dtype, "cpu")
         ours = network_of(trial).logits(intact_run(trial, tokens).stream[:, -1])
         theirs = original.logits(tokens, dtype)

@@ -37,10 +37,10 @@ class TaskResult:
 
     @property
     def discovery_methods(self) -> list[str]:
-        return [method for method in self.methods if method != "edit"]
+        return [method for method in self.methods if method not in ("edit", "user")]
 
     @property
-    def reference(self) -> Circuit:
+    def reference(self) -> Circuit | None:
         return reference_of(self.entries)
 
 
@@ -121,10 +121,12 @@ def pool_cells(results: Sequence[TaskResult]) -> Iterator[tuple[Row, Cells]]:
 def select(
     scope: Sequence[TaskResult], methods: Sequence[str], pair_type: str, band: Band | None = None
 ) -> Cells:
+    """Only the metrics that every task has: one without answers lacks `ld` and `pd`."""
+    metrics = [m for m in scope[0].scores.metrics if all(m in r.scores.metrics for r in scope)]
     parts = []
     for result in scope:
         pairs, q = result.pairs, result.scores.q
-        swaps = None if band is None else swap_count(band, len(result.reference))
+        swaps = None if band is None else swap_count(band, len(result.reference or ()))
         groups = [
             index
             for index, group in enumerate(pairs.groups)
@@ -133,11 +135,13 @@ def select(
         ]
         chosen = np.isin(pairs.group, groups)
         gap_pp = 100 * np.abs(q[pairs.first] - q[pairs.second])
-        arrays = pairs.q_order, pairs.f_order, pairs.test_order, gap_pp, result.bootstrap.supported
-        draws = result.bootstrap.misranked[:, :, groups].sum(2)
+        own = [result.scores.metrics.index(metric) for metric in metrics]
+        by_metric = pairs.f_order, pairs.test_order, result.bootstrap.supported
+        arrays = pairs.q_order, gap_pp, *(array[:, own] for array in by_metric)
+        draws = result.bootstrap.misranked[:, :, groups].sum(2)[:, own]
         parts.append((*(array[..., chosen] for array in arrays), draws))
     *columns, task_draws = zip(*parts, strict=True)
-    q_order, f_order, test_order, gap_pp, supported = (np.concatenate(c, -1) for c in columns)
+    q_order, gap_pp, f_order, test_order, supported = (np.concatenate(c, -1) for c in columns)
     # Tasks have prompts of their own, so their draws are independent and add up.
     draws, confidence = np.sum(task_draws, axis=0), scope[0].bootstrap.confidence
     return {
@@ -151,5 +155,5 @@ def select(
             confidence,
         )
         for i, intervention in enumerate(INTERVENTIONS)
-        for m, metric in enumerate(scope[0].scores.metrics)
+        for m, metric in enumerate(metrics)
     }

@@ -21,6 +21,7 @@ def circuits(result: TaskResult) -> Iterator[Row]:
                 "circuit": identity,
                 "size": len(entries[0].circuit),
                 "q": q[identity],
+                "name": " and ".join(e.origin["name"] for e in entries if "name" in e.origin),
                 "overlap": overlap(entries[0].circuit, result.reference),
                 "swaps": entries[0].origin.get("swaps", ""),
                 "seeds": " ".join(str(e.origin["seed"]) for e in entries if "seed" in e.origin),
@@ -46,8 +47,9 @@ def scores(result: TaskResult) -> Iterator[Row]:
 
 def anchors(result: TaskResult) -> Iterator[Row]:
     q, f = result.scores.q, result.scores.mean("validation")
-    for anchor in ("empty", "reference", "full"):
-        circuit = next(entry.circuit for entry in result.entries if entry.method == anchor)
+    found = {entry.method: entry.circuit for entry in result.entries}
+    for anchor in (name for name in ("empty", "reference", "full") if name in found):
+        circuit = found[anchor]
         index = result.scores.circuits.index(circuit.identity)
         for (i, intervention), (m, metric) in product(
             enumerate(INTERVENTIONS), enumerate(result.scores.metrics)
@@ -61,11 +63,14 @@ def anchors(result: TaskResult) -> Iterator[Row]:
                 "f": f[i, m, index],
                 "q": q[index],
                 "intact_accuracy": result.scores.intact_accuracy["test"],
+                **{f"{split}_prompts": v.shape[-1] for split, v in result.scores.values.items()},
             }
 
 
 def bands(result: TaskResult, requested: Sequence[Band]) -> Iterator[Row]:
     q, reference = quality(result), result.reference
+    if reference is None or "edit" not in result.methods:
+        return
     size, universe = len(reference), len(reference.kept)
     for band in requested:
         swaps = swap_count(band, size)
@@ -82,8 +87,10 @@ def bands(result: TaskResult, requested: Sequence[Band]) -> Iterator[Row]:
         }
 
 
-def overlap(circuit: Circuit, reference: Circuit) -> float:
+def overlap(circuit: Circuit, reference: Circuit | None) -> float:
     """The share of the reference's components that a circuit has."""
+    if reference is None or reference.level != circuit.level:
+        return np.nan
     return (circuit.kept & reference.kept).sum() / len(reference)
 
 

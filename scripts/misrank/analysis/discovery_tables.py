@@ -41,7 +41,7 @@ def methods(result: TaskResult) -> Iterator[Row]:
             "min_size": min(map(len, circuits)),
             "max_size": max(map(len, circuits)),
             **own,
-            "reference_q": q[result.reference.identity],
+            "reference_q": q[result.reference.identity] if result.reference else np.nan,
             "random_q": random_q,
             "margin_pp": 100 * (own["mean_q"] - random_q),
             "mean_overlap": np.mean([overlap(circuit, result.reference) for circuit in circuits]),

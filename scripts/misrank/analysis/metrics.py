@@ -16,7 +16,9 @@ class Outputs:
     option_logits: Floats
     log_sum_exp: Floats
     kl: Floats
+    top_token: Floats
     intact_option_logits: Floats
+    intact_top_token: Floats
     positive: NDArray[np.bool_]  # whether an option is in P; the others are N
     semantic_agreement: bool
 
@@ -37,6 +39,8 @@ def pd(outputs: Outputs) -> Floats:
 
 
 def agreement(outputs: Outputs) -> Floats:
+    if not outputs.positive.shape[-1]:  # without options, the answer is the top token
+        return (outputs.top_token == outputs.intact_top_token).astype(np.float64)
     if outputs.semantic_agreement:
         return accuracy(outputs.option_logits, outputs.positive)
     answers = outputs.option_logits.argmax(-1)
@@ -45,6 +49,8 @@ def agreement(outputs: Outputs) -> Floats:
 
 def accuracy(option_logits: Floats, positive: NDArray[np.bool_]) -> Floats:
     """1 where the answer, which is the option with the largest logit, is in P."""
+    if not positive.shape[-1]:
+        return np.full(option_logits.shape[:-1], np.nan)
     is_answer = np.arange(positive.shape[-1]) == option_logits.argmax(-1)[..., None]
     return (is_answer & positive).any(-1).astype(np.float64)
 
@@ -55,6 +61,7 @@ METRICS: dict[str, Callable[[Outputs], Floats]] = {
     "pd": pd,
     "agreement": agreement,
 }
+NEED_ANSWERS = ("ld", "pd")
 
 
 def by_prompt(metric: str, outputs: Outputs) -> Floats:

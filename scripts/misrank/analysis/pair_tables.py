@@ -20,7 +20,8 @@ def misranking(results: Sequence[TaskResult]) -> Iterator[Row]:
 
 
 def misranking_by_band(results: Sequence[TaskResult], bands: Sequence[Band]) -> Iterator[Row]:
-    for (labels, scope), band, pair_type in product(scopes(results), bands, PAIR_TYPES):
+    edited = [result for result in results if "edit" in result.methods]
+    for (labels, scope), band, pair_type in product(scopes(edited), bands, PAIR_TYPES):
         row = labels | {"method": "edit", "band": band_label(band), "pair_type": pair_type}
         for (intervention, metric), cell in select(scope, ["edit"], pair_type, band).items():
             yield row | {"intervention": intervention, "metric": metric} | cell.counts()
@@ -70,8 +71,8 @@ def metric_errors(results: Sequence[TaskResult]) -> Iterator[Row]:
 
 
 def metric_overlap(results: Sequence[TaskResult]) -> Iterator[Row]:
-    metrics = results[0].scores.metrics
     for (labels, cells), intervention in product(pool_cells(results), INTERVENTIONS):
+        metrics = [metric for own, metric in cells if own == intervention]
         failed = {metric: cells[intervention, metric].misranked for metric in metrics}
         for size in range(2, len(metrics) + 1):
             for chosen in combinations(metrics, size):

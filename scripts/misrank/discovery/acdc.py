@@ -19,9 +19,7 @@ def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Rec
     The record then holds a circuit of every size, and later passes are cheap: little is left.
     """
     graph, level = problem.model.graph, problem.level
-    trials = Trials(
-        problem.model, problem.tokens, problem.donors, problem.scored, problem.batch_size
-    )
+    trials = Trials(problem.model, problem.batches(gradients=False))
 
     def mean_loss() -> float:
         total = sum(float(problem.total_loss(batch, logits)) for batch, logits in trials.logits())
@@ -46,7 +44,7 @@ def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Rec
                 loss = trial_loss
                 trials.accept()
             deletions.append(component)
-            problem.report(len(deletions) / len(kept))
+            problem.report(max(budget.spent, len(deletions) / len(kept)))
         threshold *= 2
     return budget.record("deletions", np.array(deletions, dtype=np.int64))
 

@@ -19,11 +19,10 @@ def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Rec
 def attribution(problem: Problem, fractions: Sequence[float]) -> Record:
     budget = Budget()
     total = np.zeros(problem.model.graph.is_edge.shape)
-    for batch in problem.gradient_batches:
-        tokens, donors = problem.tokens[batch], problem.donors[batch]
+    for batch in problem.batches(gradients=True):
         loss = partial(problem.total_loss, batch)
-        scores = attribute(problem.model, tokens, donors, problem.scored, loss, fractions)
+        scores = attribute(problem.model, batch.tokens, batch.donors, batch.scored, loss, fractions)
         total += scores.cpu().numpy()
-        problem.report(batch.stop / len(problem.tokens))
+        problem.report(batch.rows.stop / len(problem.tokens))
     budget.steps = len(fractions)
     return budget.record("attribution", problem.by_component(total / len(problem.tokens)))

@@ -13,8 +13,9 @@ from torch import Tensor
 from misrank.circuit import Level
 from misrank.discovery.problem import Budget, Problem
 from misrank.discovery.record import Record
+from misrank.engine.activations import intact_run, numbers_per_token
 from misrank.engine.gated import gated_run
-from misrank.engine.signals import computed
+from misrank.engine.signals import KEEP_BYTES
 from misrank.graph import Graph
 
 BETA, GAMMA, ZETA = 2 / 3, -0.1, 1.1
@@ -23,8 +24,14 @@ NOISE_CLIP = 1e-4
 
 
 def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Record:
-    model, batches = problem.model, problem.gradient_batches
-    donors = computed(model, problem.donors, ahead=batches)
+    model, batches = problem.model, problem.batches(gradients=True)
+    # The donors' runs of the first batches are kept, as far as memory allows.
+    n_kept = KEEP_BYTES // (
+        numbers_per_token(model) * problem.tokens.shape[1] * model.dtype.itemsize
+    )
+    kept = [
+        intact_run(model, batch.donors) if batch.rows.stop <= n_kept else None for batch in batches
+    ]
     weights = torch.from_numpy(penalty_weights(model.graph, problem.level)).float()
     theta = torch.full_like(weights, START, requires_grad=True)  # [component]
     optimiser = torch.optim.Adam([theta], settings["learning_rate"])
@@ -34,10 +41,10 @@ def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Rec
         z = sample_gates(theta, rng)  # one mask for all prompts; batches only bound memory
         gates = edge_gates(model.graph, problem.level, z.detach()).to(model.device, model.dtype)
         loss, gradient = 0.0, np.zeros(gates.shape)
-        for batch in batches:
-            pair = problem.tokens[batch], problem.donors[batch]
-            cache, total = donors.read(batch.start, batch.stop), partial(problem.total_loss, batch)
-            value, by_edge = gated_run(model, *pair, cache, problem.scored, gates, total)
+        for batch, cache in zip(batches, kept, strict=True):
+            donors = batch.donors, cache or intact_run(model, batch.donors)
+            total = partial(problem.total_loss, batch)
+            value, by_edge = gated_run(model, batch.tokens, *donors, batch.scored, gates, total)
             loss += float(value) / len(problem.tokens)
             gradient += by_edge.cpu().numpy() / len(problem.tokens)
 
@@ -48,7 +55,7 @@ def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Rec
         optimiser.zero_grad()
         (z @ torch.from_numpy(problem.by_component(gradient)).float() + penalty).backward()
         optimiser.step()
-        problem.report(budget.steps / (settings["max_steps"] or math.inf))
+        problem.report(budget.spent)
     return budget.record("gates", best.double().numpy())
 
 

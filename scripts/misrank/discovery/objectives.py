@@ -9,6 +9,7 @@ from misrank.circuit import Circuit
 from misrank.discovery.problem import Loss
 from misrank.engine.context import Context
 from misrank.models.model import Model
+from misrank.padding import PAD, length_runs
 from misrank.tasks.frozen import Split
 
 _KEEP_LOGITS = 2**26  # of the intact model; those of further prompts are computed again each time
@@ -23,8 +24,12 @@ def objective(name: str, model: Model, split: Split, positions: list[int]) -> Lo
 
     def loss(logits: Tensor, rows: Tensor) -> Tensor:
         right = positive[rows]  # [prompt, position, option]
-        chosen = (logits if name == "ld" else logits.log_softmax(-1)).gather(-1, options[rows])
-        of_right, of_wrong = (chosen.masked_fill(mask, -math.inf) for mask in (~right, right))
+        chosen = (logits if name == "ld" else logits.log_softmax(-1)).gather(
+            -1, options[rows].clamp(min=0)
+        )
+        of_right, of_wrong = (
+            chosen.masked_fill(mask, -math.inf) for mask in (~right, right | (options[rows] == PAD))
+        )
         if name == "ld":
             values = of_wrong.amax(-1) - of_right.amax(-1)
         elif name == "pd":
@@ -40,8 +45,11 @@ def kl_from_intact(model: Model, tokens: Tensor, positions: list[int]) -> Loss:
     full = Circuit.from_nodes(model.graph, model.graph.sources)
     size = len(positions) * model.architecture.d_vocab_out
 
-    def intact(prompts: Tensor) -> Tensor:
-        return Context.zero(model, prompts).run(full, positions).log_softmax(-1)
+    def intact(padded: Tensor) -> Tensor:
+        contexts = (
+            Context.zero(model, padded[rows, :n]) for rows, n in length_runs(padded.numpy())
+        )
+        return torch.cat([context.run(full, positions) for context in contexts]).log_softmax(-1)
 
     kept = intact(tokens[: max(1, _KEEP_LOGITS // size)])
 

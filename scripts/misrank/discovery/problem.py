@@ -1,5 +1,6 @@
 """What every method is given."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from misrank.circuit import Level
 from misrank.discovery.record import Record
-from misrank.engine.activations import batches
+from misrank.engine.batching import Batch, donor_batches
 from misrank.errors import MisrankError
 from misrank.models.model import Model
 
@@ -23,29 +24,26 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 @dataclass(frozen=True)
 class Problem:
     model: Model
-    tokens: Tensor  # [prompt, position]
+    tokens: Tensor  # [prompt, position]; if lengths are mixed, padded and sorted by length
     donors: Tensor
-    positions: list[int]  # the scored ones, counted from 0
+    positions: list[int]  # the scored ones
     loss: Loss
     level: Level = "edge"
     batch_size: int | None = None
     report: Callable[[float], None] = lambda share: None  # is told the share of the work done
 
-    @property
-    def scored(self) -> list[int]:
-        return sorted(set(self.positions))
-
-    @property
-    def gradient_batches(self) -> list[slice]:
+    def batches(self, gradients: bool) -> list[Batch]:
         """A pass with gradients holds a vector for each receiver too, so it takes fewer prompts."""
-        n_prompts, length = self.tokens.shape
-        return batches(self.model, n_prompts, length, self.batch_size, cost=3)
+        cost = 3 if gradients else 1
+        return donor_batches(
+            self.model, self.tokens, self.donors, self.positions, self.batch_size, cost
+        )
 
-    def total_loss(self, batch: slice, logits: Tensor) -> Tensor:
-        """The summed loss of a batch, given its logits at `scored`."""
-        if self.positions != self.scored:
-            logits = logits[:, [self.scored.index(position) for position in self.positions]]
-        values = self.loss(logits, torch.arange(batch.start, batch.stop))
+    def total_loss(self, batch: Batch, logits: Tensor) -> Tensor:
+        """The summed loss of a batch, given its logits at `batch.scored`."""
+        if batch.positions != batch.scored:
+            logits = logits[:, [batch.scored.index(position) for position in batch.positions]]
+        values = self.loss(logits, torch.arange(batch.rows.start, batch.rows.stop))
         if not isinstance(values, Tensor) or values.shape not in ((len(logits),), (len(logits), 1)):
             found = list(values.shape) if isinstance(values, Tensor) else type(values).__name__
             raise MisrankError(
@@ -87,6 +85,12 @@ class Budget:
         else:
             self.steps += 1
         return self._stopped_by == "finished"
+
+    @property
+    def spent(self) -> float:
+        """The share that is used of the nearer limit, or 0 if there is none."""
+        by_steps = self.steps / (self._max_steps or math.inf)
+        return max(by_steps, (time.monotonic() - self._start) / (self._max_seconds or math.inf))
 
     def record(self, kind: str, values: np.ndarray) -> Record:
         return Record(kind, values, self.steps, time.monotonic() - self._start, self._stopped_by)

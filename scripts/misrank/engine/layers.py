@@ -146,6 +146,7 @@ class Network:
         self.attention = [Attention(architecture, weights, layer) for layer in layers]
         self.mlps = [Mlp(architecture, weights, layer) for layer in layers if architecture.d_mlp]
         self._embed, self._positions = weights["embed"], weights.get("positions")
+        self._frequencies = weights.get("rotary_frequencies")
         self._final_norm = Norm(architecture, weights, "final_norm")
         self._unembed = Linear(
             weights.get("unembed.weight", self._embed).T, weights["unembed.bias"]
@@ -174,8 +175,10 @@ class Network:
 
     def _rotate(self, x: Tensor, positions: Tensor) -> Tensor:
         width = self.architecture.rotary_dim
-        exponents = torch.arange(0, width, 2, dtype=torch.float64, device=x.device) / width
-        angles = positions[:, None] / self.architecture.rotary_base**exponents  # [position, pair]
+        if (frequencies := self._frequencies) is None:
+            exponents = torch.arange(0, width, 2, dtype=torch.float64, device=x.device) / width
+            frequencies = self.architecture.rotary_base**-exponents
+        angles = positions[:, None] * frequencies.double()  # [position, pair]
         cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
         first, second, rest = x[..., : width // 2], x[..., width // 2 : width], x[..., width:]
         return torch.cat([first * cos - second * sin, second * cos + first * sin, rest], dim=-1)

@@ -1,5 +1,6 @@
 """Reduce whole vocabularies of logits to what every metric needs."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -9,7 +10,7 @@ _CELLS = 2**16  # logits at a time on the CPU, so that float64 copies stay in th
 
 
 class Readout(NamedTuple):
-    option_logits: Tensor  # [prompt, position, option]
+    option_logits: Tensor  # [prompt, position, option]; -inf where the options are padded
     top_token: Tensor  # [prompt, position]
     log_sum_exp: Tensor  # [prompt, position], float64
     kl: Tensor  # [prompt, position], float64: KL(intact ‖ these logits)
@@ -32,7 +33,7 @@ class Reader:
             kl.append(torch.sub(log_p, log_q, out=log_q).mul_(p).sum(-1))
         shape = logits.shape[:-1]
         return Readout(
-            logits.gather(-1, self._options),
+            logits.gather(-1, self._options.clamp(min=0)).masked_fill(self._options < 0, -math.inf),
             logits.argmax(-1),
             torch.cat(log_sum_exp).view(shape),
             torch.cat(kl).view(shape),

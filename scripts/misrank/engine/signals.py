@@ -23,15 +23,13 @@ def constant(activations: Activations) -> Signals:
     return Signals(lambda start, stop: activations, None)
 
 
-def computed(
-    model: Model, tokens: Tensor, ahead: Iterable[slice] = (), keep: bool = True
-) -> Signals:
+def computed(model: Model, tokens: Tensor, ahead: Iterable[slice] = ()) -> Signals:
     """The intact run of these prompts, made when first needed, or now for the batches `ahead`."""
 
     def read(start: int, stop: int) -> Activations:
         return intact_run(model, tokens[start:stop])
 
-    if not keep or tokens.numel() * numbers_per_token(model) * model.dtype.itemsize > KEEP_BYTES:
+    if tokens.numel() * numbers_per_token(model) * model.dtype.itemsize > KEEP_BYTES:
         return Signals(read, tokens)
     kept = cache(read)
     for batch in ahead:

@@ -1,11 +1,13 @@
 """Try one small change to a circuit after another, computing only what lies downstream of it."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
 from torch import Tensor
 
-from misrank.engine.activations import batches, numbers_per_token
+from misrank.engine.activations import numbers_per_token
+from misrank.engine.batching import Batch
 from misrank.engine.execute import Executor
 from misrank.engine.layers import network_of
 from misrank.engine.plan import Base, Delta, Plan, Project
@@ -19,33 +21,22 @@ KEEP_BYTES = 7 * 2**28  # batches beyond this keep nothing, and run whole in eve
 class Trials:
     """A current circuit under resampling, whose intermediate values are kept."""
 
-    def __init__(
-        self,
-        model: Model,
-        tokens: Tensor,
-        donors: Tensor,
-        scored: Sequence[int],
-        batch_size: int | None,
-    ) -> None:
-        self._model, self._tokens, self._scored = model, tokens, scored
-        self._signals = {
-            Base.REPLACEMENT: computed(model, donors, keep=False),
-            Base.INTACT: computed(model, tokens, keep=False),
-        }
-        graph, (n_prompts, length) = model.graph, tokens.shape
+    def __init__(self, model: Model, batches: Sequence[Batch]) -> None:
+        self._model, self._batches, graph = model, batches, model.graph
         nothing = np.zeros(len(graph.receivers), dtype=bool)
-        self._plan = Plan(graph, nothing, True, len(scored) == length, intact_at_hand=True)
-        self._current: list[
-            int
-        ] = []  # the step that gives its input to `logits`, once there is one
-        self._batches = batches(model, n_prompts, length, batch_size)
-        # Two caches, and about one delta for each source.
+        all_scored = all(len(batch.scored) == batch.tokens.shape[1] for batch in batches)
+        self._plan = Plan(graph, nothing, True, all_scored, intact_at_hand=True)
+        # The step that gives the current circuit's input to `logits`, once there is one.
+        self._current: list[int] = []
+        # A token takes two caches, and about one delta for each source.
         numbers = 2 * numbers_per_token(model) + len(graph.sources) * model.architecture.d_model
-        fitting = KEEP_BYTES // (numbers * length * model.dtype.itemsize)
+        sizes = accumulate(
+            batch.tokens.numel() * numbers * model.dtype.itemsize for batch in batches
+        )
         self._kept: dict[int, tuple[Executor, dict[int, Tensor]]] = {
-            batch.start: (self._executor(batch), {})
-            for batch in self._batches
-            if batch.stop <= fitting
+            index: (self._executor(batches[index]), {})
+            for index, size in enumerate(sizes)
+            if size <= KEEP_BYTES
         }
 
     def changes_nothing(self, mask: Mask) -> bool:
@@ -54,14 +45,12 @@ class Trials:
         self._plan.add(mask)
         return self._plan.results == self._current
 
-    def logits(self) -> Iterator[tuple[slice, Tensor]]:
+    def logits(self) -> Iterator[tuple[Batch, Tensor]]:
         """Each batch's [prompt, scored position, vocab] logits for the mask on trial."""
         keep = {i for step, i in self._plan.steps.items() if isinstance(step, Delta | Project)}
-        for batch in self._batches:
-            executor, values = self._kept.get(batch.start) or (self._executor(batch), {})
-            (state,) = executor.run(
-                self._plan, values, keep if batch.start in self._kept else set()
-            )
+        for index, batch in enumerate(self._batches):
+            executor, values = self._kept.get(index) or (self._executor(batch), {})
+            (state,) = executor.run(self._plan, values, keep if index in self._kept else ())
             yield batch, network_of(self._model).logits(state)
 
     def accept(self) -> None:
@@ -75,5 +64,9 @@ class Trials:
             for index in values.keys() - used:
                 del values[index]
 
-    def _executor(self, batch: slice) -> Executor:
-        return Executor(self._model, self._tokens, self._signals, batch, self._scored)
+    def _executor(self, batch: Batch) -> Executor:
+        ids = {Base.REPLACEMENT: batch.donors, Base.INTACT: batch.tokens}
+        signals = {base: computed(self._model, tokens) for base, tokens in ids.items()}
+        return Executor(
+            self._model, batch.tokens, signals, slice(0, len(batch.tokens)), batch.scored
+        )

@@ -21,7 +21,13 @@ _ACTIVATIONS: dict[object, Activation] = {
     "relu": "relu",
     "silu": "silu",
 }
-_NORMS: dict[object, NormKind] = {"LN": "layer", "RMS": "rms", None: "none"}
+_NORMS: dict[object, NormKind] = {
+    "LN": "layer",
+    "LNPre": "layer",
+    "RMS": "rms",
+    "RMSPre": "rms",
+    None: "none",
+}
 
 
 # Options that change the computation, with the only value that the engine implements.
@@ -74,7 +80,15 @@ def _architecture(name: str, config: Mapping[str, Any]) -> Architecture:
     positions = config.get("positional_embedding_type", "standard")
     rotary = choose("position encoding", positions, {"standard": False, "rotary": True})
     rope = config.get("rope_parameters") or {}
-    choose("rotary scaling", rope.get("rope_type", "default"), {"default": None})
+    # These change only the frequencies, which the caller passes on. Others depend on the prompt.
+    choose(
+        "rotary scaling",
+        rope.get("rope_type", "default"),
+        dict.fromkeys(["default", "linear", "llama3"]),
+    )
+    rotary_dim = config.get("rotary_dim") or int(
+        config["d_head"] * rope.get("partial_rotary_factor", 1)
+    )
     has_mlps = not config.get("attn_only")
     return Architecture(
         n_layers=config["n_layers"],
@@ -84,15 +98,16 @@ def _architecture(name: str, config: Mapping[str, Any]) -> Architecture:
         d_mlp=config["d_mlp"] if has_mlps else 0,
         d_vocab=config["d_vocab"],
         d_vocab_out=config["d_vocab_out"],
-        n_ctx=config["n_ctx"],
+        # Within a sliding window, attention is the ordinary kind.
+        n_ctx=min(config["n_ctx"], config.get("sliding_window") or config["n_ctx"]),
         activation=choose("activation", config["act_fn"], _ACTIVATIONS) if has_mlps else "gelu",
         gated_mlp=bool(config.get("gated_mlp")),
         norm=choose("norm", config["normalization_type"], _NORMS),
         eps=float(config["eps"]),
         causal=config.get("attention_dir", "causal") == "causal",
         parallel=bool(config.get("parallel_attn_mlp")),
-        rotary_dim=int(config["d_head"] * rope.get("partial_rotary_factor", 1)) if rotary else 0,
-        rotary_base=float(rope.get("rope_theta", 10_000)),
+        rotary_dim=rotary_dim if rotary else 0,
+        rotary_base=float(rope.get("rope_theta", config.get("rotary_base") or 10_000)),
         bos_token_id=config.get("bos_token_id"),
     )
 
@@ -101,14 +116,16 @@ def _weights(a: Architecture, theirs: Mapping[str, Tensor]) -> dict[str, Tensor]
     ours = {"embed": theirs["embed.W_E"], "unembed.bias": theirs["unembed.b_U"]}
     if not torch.equal(theirs["unembed.W_U"].T, ours["embed"]):
         ours["unembed.weight"] = theirs["unembed.W_U"].T
+    if "rotary_frequencies" in theirs:
+        ours["rotary_frequencies"] = theirs["rotary_frequencies"]
     if not a.rotary_dim:
         ours["positions"] = theirs["pos_embed.W_pos"]
 
     def add_norm(name: str, their_name: str) -> None:
         if a.norm != "none":
-            ours[f"{name}.weight"] = theirs[f"{their_name}.w"]
-            if f"{their_name}.b" in theirs:
-                ours[f"{name}.bias"] = theirs[f"{their_name}.b"]
+            for part in ("weight", "bias"):
+                if f"{their_name}.{part[0]}" in theirs:  # a folded norm has neither
+                    ours[f"{name}.{part}"] = theirs[f"{their_name}.{part[0]}"]
 
     add_norm("final_norm", "ln_final")
     for layer in range(a.n_layers):

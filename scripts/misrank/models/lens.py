@@ -19,16 +19,51 @@ class Original:
 
     name: str
     bridge: Any
-    tokenizer_json: str
-    bos_token_id: int | None
+    tokenizer_json: str = ""
+    bos_token_id: int | None = None
 
     def convert(self) -> Model:
-        config = vars(self.bridge.cfg) | {"bos_token_id": self.bos_token_id}
-        return convert(self.name, config, self.bridge.tl_parameters())
+        bridge = self.bridge
+        config = vars(bridge.cfg) | {"bos_token_id": self.bos_token_id}
+        # A HookedTransformer, from before TransformerLens 4, has the same names in its state dict.
+        parameters = getattr(bridge, "tl_parameters", bridge.state_dict)()
+        inner = getattr(bridge, "original_model", bridge)
+        if any(".q_norm." in name for name, _ in inner.named_parameters()):
+            config["use_qk_norm"] = True
+        if (config.get("rope_parameters") or {}).get("rope_type", "default") != "default":
+            buffers = inner.named_buffers()
+            parameters["rotary_frequencies"] = next(
+                b for name, b in buffers if name.endswith(".inv_freq")
+            )
+        return convert(self.name, config, parameters).to(self.dtype, "cpu")
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return next(self.bridge.parameters()).dtype
 
     def logits(self, tokens: Tensor, dtype: torch.dtype) -> Tensor:
-        with torch.no_grad():
-            return self.bridge.to(dtype, print_details=False)(tokens)
+        """In a precision at least its own, so that the model can be left exactly as it was."""
+        own, training = self.dtype, self.bridge.training
+        try:
+            with torch.no_grad():
+                self.bridge.to(dtype, print_details=False).eval()
+                return self.bridge(tokens.to(next(self.bridge.parameters()).device)).cpu()
+        finally:
+            self.bridge.to(own, print_details=False).train(training)
+
+
+def adopt(loaded: Any) -> Original:
+    """A model that the caller has already loaded with TransformerLens."""
+    if not hasattr(loaded, "cfg"):
+        raise MisrankError(
+            f"Expected a name, a folder or a TransformerLens model, not a {type(loaded).__name__}."
+        )
+    original = Original(getattr(loaded.cfg, "model_name", None) or "that was given", loaded)
+    if original.dtype not in (torch.float32, torch.float64):
+        raise MisrankError(
+            f"The model is in {original.dtype}, too coarse to check. Load it in float32."
+        )
+    return original
 
 
 def boot(name: str) -> Original:

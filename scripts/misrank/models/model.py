@@ -3,7 +3,7 @@
 Matrices are [in, out]. Apart from `embed`, `unembed.bias` and each layer's `qkv` and `o`, an entry
 is present only if the architecture has it:
 
-    embed [vocab, d]              positions [n_ctx, d]
+    embed [vocab, d]              positions [n_ctx, d]      rotary_frequencies [pair], if scaled
     {l}.attention_norm.weight, .bias [d]
     {l}.qkv.weight [3, head, d_head, d] (out, in: one head's block is contiguous)
     {l}.qkv.bias [3, head, d_head]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from misrank.report.labels import PAIR_TYPES, task_label
-from misrank.report.style import INTERVENTION_STYLES, tidy
+from misrank.report.style import INTERVENTION_STYLES, message_figure, tidy
 
 _MOST_COLUMNS = 5
 
@@ -16,6 +16,8 @@ _MOST_COLUMNS = 5
 def band_figure(table: pd.DataFrame, metric: str, titles: Mapping[str, str]) -> Figure:
     """A column a task, with its R–C pairs above its C–C pairs."""
     table = table[(table["metric"] == metric) & (table["task"] != "all")]
+    if table.empty:
+        return message_figure(f"No task with edits has the metric {metric}, which needs answers.")
     tasks = list(table["task"].unique())
     blocks = -(-len(tasks) // _MOST_COLUMNS)
     columns = -(-len(tasks) // blocks)

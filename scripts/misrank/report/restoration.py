@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from misrank.edits import band_label
 from misrank.report.labels import counted, task_label
-from misrank.report.style import BLUE, ORANGE, PURPLE, rate_bars, tidy
+from misrank.report.style import BLUE, ORANGE, PURPLE, message_figure, rate_bars, tidy
 
 _CONDITIONS = {
     "restore": (BLUE, "misrankings repaired by the prompt's own signals"),
@@ -17,9 +17,7 @@ _CONDITIONS = {
 
 def restoration_figure(summary: pd.DataFrame) -> Figure:
     if summary.empty:
-        figure = Figure(figsize=(7, 1))
-        figure.text(0.5, 0.5, "No misranking qualified for restoration.", ha="center", size=13)
-        return figure
+        return message_figure("No misranking qualified for restoration.")
     whole = summary[(summary["intervention"] == "all") & (summary["pair_type"] == "all")]
     suites = list(whole.groupby(["suite", "weights"], sort=False))
     figure = Figure(figsize=(max(10, 5.2 * len(suites)), 4.6), layout="constrained")
@@ -30,7 +28,7 @@ def restoration_figure(summary: pd.DataFrame) -> Figure:
             rate_bars(axes, np.arange(len(rows)) + 0.26 * (offset - 1), rows, colour, label)
         levels = ["any level" if x == "any" else band_label(float(x)) for x in rows["level"]]
         axes.set_xticks(range(len(levels)), levels)
-        name = task_label("both suites" if suite == "all" else f"{suite} suite", str(weights))
+        name = task_label("all suites" if suite == "all" else f"{suite} suite", str(weights))
         axes.set_title(f"{name}, {counted(own['cases'].max(), 'case')}", fontsize=11)
         axes.set(xlabel="share of the groups restored", ylim=(-2, 102))
         tidy(axes, grid="y")

@@ -4,12 +4,15 @@ from itertools import cycle
 from pathlib import Path
 from typing import Literal
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from misrank.report.labels import METHOD_TITLES
+
+matplotlib.rcParams["text.parse_math"] = False  # a $ in a task's name stays text
 
 # Okabe and Ito's colours, which stay apart under colour blindness, each with a marker of its own.
 BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
@@ -18,8 +21,18 @@ INTERVENTION_STYLES = {"resample": (BLUE, "o"), "mean": (ORANGE, "s"), "zero": (
 
 
 METHOD_STYLES = dict(
-    zip(METHOD_TITLES, cycle([("0.45", "o"), (BLUE, "s"), (SKY, "D"), (GREEN, "^"), (PURPLE, "v")]))
+    zip(
+        METHOD_TITLES,
+        cycle([("0.45", "o"), (BLUE, "s"), (SKY, "D"), (GREEN, "^"), (PURPLE, "v"), (BLUE, "o")]),
+    )
 )
+
+
+def message_figure(text: str) -> Figure:
+    """In place of a figure with nothing to show."""
+    figure = Figure(figsize=(7, 1))
+    figure.text(0.5, 0.5, text, ha="center", size=13)
+    return figure
 
 
 def rate_bars(axes: Axes, x: np.ndarray, rows: pd.DataFrame, colour: str, label: str) -> None:

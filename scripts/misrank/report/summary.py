@@ -1,47 +1,63 @@
 """The short account that ends a run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import pandas as pd
 
 from misrank.interventions import INTERVENTIONS
-from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, counted, task_label
+from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, counted, task_label, text_table
 
 
 def summary(
     tables: Mapping[str, pd.DataFrame],
+    texts: Mapping[str, str],
     metric: str,
     titles: Mapping[str, str],
-    prompts: Mapping[str, int],
     seeds: int,
 ) -> str:
-    misranking, anchors = tables["misranking"], tables["anchors"]
-    cells = misranking[misranking["metric"] == metric]
+    """`texts` holds what there is to say about each user task."""
+    parts = [
+        f"{task}\n\n{text}" if len(titles) > 1 else text for task, text in texts.items() if text
+    ]
+    misranking = tables["misranking"]
+    if not misranking["method"].isin(["user", "all"]).all():
+        cells = misranking[misranking["metric"] == metric]
+        parts.append(_study(cells, tables["anchors"], metric, titles, seeds))
+    parts.append(_restoration(tables["restoration_summary"], tables["restoration_cohort"]))
+    return "\n".join(filter(None, parts))
+
+
+def _study(
+    cells: pd.DataFrame, anchors: pd.DataFrame, metric: str, titles: Mapping[str, str], seeds: int
+) -> str:
     rates = [["Controlled edits", "pairs", "", *INTERVENTIONS]]
     edits = cells[cells["method"] == "edit"]
     for (suite, task, weights), own in edits.groupby(["suite", "task", "weights"], sort=False):
         if task != "all" or edits[edits["suite"] == suite]["task"].nunique() > 2:  # else a repeat
             rates += _rows(task_label(titles.get(str(task), f"All {suite}"), str(weights)), own)
-    found = cells[(cells["task"] == "all") & ~cells["method"].isin(["edit", "all"])]
+    found = cells[(cells["task"] == "all") & ~cells["method"].isin(["edit", "user", "all"])]
     for (suite, weights), pooled in found.groupby(["suite", "weights"], sort=False):
         rates += [[""] * 6, [task_label(f"Discovery, {suite}", str(weights)), *rates[0][1:]]]
         for method, own in pooled.groupby("method", sort=False):
             rates += _rows(METHOD_TITLES[str(method)], own)
 
-    quality = [["", "reference Q", "empty Q", "full Q", "intact accuracy"]]
+    rates = rates[2:] if edits.empty and len(rates) > 1 else rates
+
+    quality = [["", "prompts", "reference Q", "empty Q", "full Q", "intact accuracy"]]
     for (task, weights), own in anchors.groupby(["task", "weights"], sort=False):
         q = own.groupby("anchor")["q"].first()
-        shares = [q["reference"], q["empty"], q["full"], own["intact_accuracy"].iloc[0]]
-        quality.append([task_label(titles[str(task)], str(weights)), *(f"{x:.1%}" for x in shares)])
+        shares = [q.get("reference"), q["empty"], q["full"], own["intact_accuracy"].iloc[0]]
+        counts = "{validation_prompts} + {test_prompts}".format_map(own.iloc[0])
+        shown = ("" if pd.isna(share) else f"{share:.1%}" for share in shares)
+        quality.append([task_label(titles[str(task)], str(weights)), counts, *shown])
 
     return (
-        f"How often faithfulness ({metric}) prefers the worse of two equal-size circuits\n"
-        f"{prompts['validation']} validation and {prompts['test']} test prompts, "
-        f"{counted(seeds, 'seed')} a band. In brackets: how many the bootstrap supports.\n\n"
-        f"{_table(rates)}\n\n{_table(quality)}\n\n"
-        "R–C pairs the reference with a candidate, and C–C two candidates. Worse means lower Q:\n"
-        "agreement with the intact model on the test prompts, under resampling.\n"
-        f"{_restoration(tables['restoration_summary'], tables['restoration_cohort'])}"
+        f"How often faithfulness ({metric}) prefers the worse of two equal-size circuits\nEdits "
+        f"have {counted(seeds, 'seed')} a band. In brackets: how many the bootstrap "
+        f"supports.\n\n{text_table(rates)}\n\n{text_table(quality)}\n\nR–C pairs the reference "
+        "with a candidate, and C–C two candidates. Worse means lower Q:\nagreement with the "
+        "intact model on the test prompts, under resampling. F is measured on\nvalidation "
+        "prompts, which are the first count.\n"
     )
 
 
@@ -62,10 +78,10 @@ def _restoration(rates: pd.DataFrame, cohort: pd.DataFrame) -> str:
             )
     if len(rows) > 1:
         notes = (
-            f"{_table(rows)}\n\nThe last two are controls: another prompt's signals, and "
+            f"{text_table(rows)}\n\nThe last two are controls: another prompt's signals, and "
             f"reversing a correct ranking.\n{notes}"
         )
-    return f"\n{notes}"
+    return notes
 
 
 def _rows(label: str, cells: pd.DataFrame) -> list[list[str]]:
@@ -80,11 +96,3 @@ def _rows(label: str, cells: pd.DataFrame) -> list[list[str]]:
 def _rate(cell: Mapping[object, float]) -> str:
     supported = f"({cell['supported']})"
     return f"{cell['rate']:.1%} {supported:>6}" if cell["pairs"] else "no pairs"
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in rows
-    )

@@ -26,9 +26,13 @@ def eligible_groups(a: Circuit, b: Circuit, grouping: str) -> dict[str, list[str
 
 
 def wrong_prompts(split: Split, rng: Generator) -> NDArray[np.int64]:
-    """[prompt]: for each, another of its stratum that is not one of its donors."""
+    """[prompt]: for each, another of its stratum that is not one of its donors.
+
+    A stratum of a user's file can be too small for that. A donor must then do.
+    """
     chosen = []
     for prompt, stratum in enumerate(split.stratum):
         peers = np.flatnonzero(split.stratum == stratum)
-        chosen.append(rng.choice(np.setdiff1d(peers, [prompt, *split.donors[:, prompt]])))
+        others = np.setdiff1d(peers, [prompt, *split.donors[:, prompt]])
+        chosen.append(rng.choice(others if len(others) else split.donors[:, prompt]))
     return np.array(chosen)

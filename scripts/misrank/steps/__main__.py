@@ -18,6 +18,8 @@ from typing import Any
 
 from misrank.errors import MisrankError
 from misrank.steps.job import Job, logger
+
+REFUSED = 3  # the exit status after a message that explains itself; rules/common.smk knows it
 from misrank.storage.atomic import atomic
 from misrank.storage.provenance import Ledger, versions
 
@@ -26,6 +28,7 @@ def run(launch: dict[str, Any], step: dict[str, Any]) -> None:
     started, clock = datetime.now(UTC), time.monotonic()
     ledger = Ledger(Path(launch["results"]))
     inputs = {name: list(map(Path, paths)) for name, paths in launch["inputs"].items()}
+    inputs |= {name: [Path(path)] for name, path in step["settings"].get("files", {}).items()}
     outputs = {name: Path(path) for name, path in launch["outputs"].items()}
     upstream = ledger.describe_inputs(chain(*inputs.values()))
     with ExitStack() as stack:
@@ -63,7 +66,7 @@ def main(launch_json: str, step_json: str, log: str) -> int:
         run(launch, step)
     except MisrankError as error:
         logger.error(f"Error: {error}")
-        return 1
+        return REFUSED
     except Exception:
         logger.exception("failed")
         return 1

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import torch
 
-from misrank.engine.activations import Activations, batches, intact_run
+from misrank.engine.activations import Activations, intact_run
+from misrank.engine.batching import length_batches
+from misrank.padding import lengths
 from misrank.steps.job import Job, Progress
 from misrank.steps.model_job import open_model
 from misrank.storage.activations import write_activations
@@ -14,12 +16,13 @@ from misrank.storage.prompts import read_prompts
 def run(job: Job) -> None:
     model = open_model(job)
     split = read_prompts(job.input("prompts")).splits[job.wildcards["split"]]
-    sequences = torch.from_numpy(split.sequences)
-    progress = Progress(len(sequences), "prompts")
+    own_lengths = lengths(split.sequences)
+    by_length = split.sequences[own_lengths.argsort(kind="stable")]
+    progress = Progress(len(by_length), "prompts")
 
     def runs() -> Iterator[Activations]:
-        for batch in batches(model, len(sequences), sequences.shape[1], job.batch_size):
-            yield intact_run(model, sequences[batch])
-            progress.advance(batch.stop - batch.start)
+        for rows, length in length_batches(model, by_length, job.batch_size):
+            yield intact_run(model, torch.from_numpy(by_length[rows, :length]))
+            progress.advance(rows.stop - rows.start)
 
-    write_activations(job.outputs["activations"], len(sequences), runs())
+    write_activations(job.outputs["activations"], own_lengths.tolist(), runs())

@@ -3,6 +3,7 @@
 import torch
 
 from misrank.engine.activations import mean_activations
+from misrank.padding import length_runs
 from misrank.steps.job import Job
 from misrank.steps.model_job import open_model
 from misrank.storage.activations import write_activations
@@ -10,6 +11,10 @@ from misrank.storage.prompts import read_prompts
 
 
 def run(job: Job) -> None:
-    bank = torch.from_numpy(read_prompts(job.input("prompts")).splits["bank"].tokens)
-    means = mean_activations(open_model(job), bank, job.batch_size)
-    write_activations(job.outputs["mean_bank"], 1, [means])
+    model, bank = open_model(job), read_prompts(job.input("prompts")).splits["bank"].tokens
+    runs = length_runs(bank)
+    means = (
+        mean_activations(model, torch.from_numpy(bank[rows, :length]), job.batch_size)
+        for rows, length in runs
+    )
+    write_activations(job.outputs["mean_bank"], [length for _, length in runs], means)

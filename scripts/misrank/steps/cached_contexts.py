@@ -1,6 +1,6 @@
 """Contexts that take their activations from the HDF5 caches instead of running the model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,15 +10,17 @@ import torch
 from torch import Tensor
 
 from misrank.circuit import Circuit
-from misrank.engine.activations import Activations, batches, zero_activations
+from misrank.engine.activations import Activations, zero_activations
+from misrank.engine.batching import length_batches
 from misrank.engine.context import Context
 from misrank.engine.readout import Reader, Readout
 from misrank.engine.signals import Signals, constant
 from misrank.errors import MisrankError
 from misrank.models.model import Model
+from misrank.padding import unpad
 from misrank.steps.job import Job
 from misrank.steps.model_job import open_model
-from misrank.storage.activations import open_activations
+from misrank.storage.activations import Cache, open_activations
 from misrank.storage.prompts import read_prompts
 from misrank.tasks.frozen import SCORED_SPLITS, Split
 
@@ -30,15 +32,16 @@ class CachedSplit:
     model: Model
     split: Split
     positions: list[int]
-    read: Callable[[Sequence[int]], Activations]
-    means: Activations
+    cache: Cache
+    means: Cache
     batch_size: int | None
 
     def __post_init__(self) -> None:
-        model, (n_prompts, length) = self.model, self.split.tokens.shape
-        size = max(1, _LOGITS_AT_ONCE // (len(self.positions) * model.architecture.d_vocab_out))
-        self.blocks = batches(model, n_prompts, length, size)  # whose logits are held at once
-        self._constant = {"mean": self.means.to(model), "zero": zero_activations(model, length)}
+        size = max(
+            1, _LOGITS_AT_ONCE // (len(self.positions) * self.model.architecture.d_vocab_out)
+        )
+        # Prompts of one length, whose logits are held at once.
+        self.blocks = [rows for rows, _ in length_batches(self.model, self.split.tokens, size)]
         self._reader = lru_cache(maxsize=1)(self._make_reader)
 
     def contexts(
@@ -48,11 +51,14 @@ class CachedSplit:
 
         Restored receivers get each prompt's own intact signals, or those of its entry in `lenders`.
         """
-        tokens = torch.from_numpy(self.split.tokens[rows])
+        tokens = torch.from_numpy(unpad(self.split.tokens[rows]))
         if intervention == "resample":
             draws = [self._signals(donors[rows]) for donors in self.split.donors]
+        elif intervention == "mean":
+            means = self.means.read([self.means.lengths.tolist().index(tokens.shape[1])])
+            draws = [constant(means.to(self.model))]
         else:
-            draws = [constant(self._constant[intervention])]
+            draws = [constant(zero_activations(self.model, tokens.shape[1]))]
         intact = self._signals((np.arange(len(self.split)) if lenders is None else lenders)[rows])
         return [Context(self.model, tokens, draw, intact, self.batch_size) for draw in draws]
 
@@ -75,9 +81,9 @@ class CachedSplit:
 
     def _signals(self, sequences: np.ndarray) -> Signals:
         def read(start: int, stop: int) -> Activations:
-            return self.read(sequences[start:stop].tolist()).to(self.model)
+            return self.cache.read(sequences[start:stop].tolist()).to(self.model)
 
-        return Signals(read, torch.from_numpy(self.split.sequences[sequences]))
+        return Signals(read, torch.from_numpy(unpad(self.split.sequences[sequences])))
 
 
 @contextmanager
@@ -85,14 +91,14 @@ def open_splits(job: Job) -> Iterator[dict[str, CachedSplit]]:
     """The validation and test splits of a job whose inputs are a task's model and caches."""
     model, prompts = open_model(job), read_prompts(job.input("prompts"))
     with ExitStack() as stack:
-        read = {
+        caches = {
             name: stack.enter_context(open_activations(job.input(name)))
             for name in (*SCORED_SPLITS, "mean_bank")
         }
-        means = read["mean_bank"]([0])
+        means = caches["mean_bank"]
         yield {
             name: CachedSplit(
-                model, prompts.splits[name], prompts.positions, read[name], means, job.batch_size
+                model, prompts.splits[name], prompts.positions, caches[name], means, job.batch_size
             )
             for name in SCORED_SPLITS
         }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from misrank.analysis.metrics import Outputs, accuracy, by_prompt
+from misrank.analysis.metrics import NEED_ANSWERS, Outputs, accuracy, by_prompt
 from misrank.analysis.scores import Scores
 from misrank.interventions import INTERVENTIONS
 from misrank.steps.job import Job
@@ -21,17 +21,20 @@ def scores_of(job: Job, metrics: list[str]) -> Scores:
     prompts = read_prompts(job.input("prompts"))
     positive = {split: prompts.splits[split].positive for split in SCORED_SPLITS}
 
-    def intact(shard: Shard, split: str) -> Floats:
-        return shard.read(f"{split}/{INTACT}", "option_logits", 0)
+    metrics = [m for m in metrics if positive["test"].size or m not in NEED_ANSWERS]
+
+    def intact(shard: Shard, split: str, name: str = "option_logits") -> Floats:
+        return shard.read(f"{split}/{INTACT}", name, 0)
 
     def score(shard: Shard, split: str, intervention: str, circuit: int) -> list[Floats]:
         arrays = {
             name: shard.read(f"{split}/{intervention}", name, circuit)
-            for name in ("option_logits", "log_sum_exp", "kl")
+            for name in ("option_logits", "log_sum_exp", "kl", "top_token")
         }
         outputs = Outputs(
             **arrays,
             intact_option_logits=intact(shard, split),
+            intact_top_token=intact(shard, split, "top_token"),
             positive=positive[split],
             semantic_agreement=prompts.semantic_agreement,
         )

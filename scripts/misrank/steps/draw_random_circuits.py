@@ -3,14 +3,14 @@
 import numpy as np
 
 from misrank.circuit import Circuit
-from misrank.inventory import Entry, reference_of
+from misrank.inventory import Entry
 from misrank.seeding import stream
 from misrank.steps.job import Job
 from misrank.storage.circuits import read_entries, write_entries
 
 
 def run(job: Job) -> None:
-    reference = reference_of(read_entries(job.inputs["reference"]))
+    reference = read_entries(job.inputs["reference"])[0].circuit  # without one, the empty circuit
     kept = np.arange(len(reference.kept)) < (job.settings["size"] or len(reference))
     entries = []
     for seed in job.settings["seeds"]:

@@ -1,13 +1,13 @@
 """Draw one block of seeds' candidates, in every attainable band."""
 
 from misrank.edits import attainable, edit, swap_count
-from misrank.inventory import Entry, reference_of
+from misrank.inventory import Entry
 from misrank.steps.job import Job
 from misrank.storage.circuits import read_entries, write_entries
 
 
 def run(job: Job) -> None:
-    reference = reference_of(read_entries(job.inputs["reference"]))
+    reference = read_entries(job.inputs["reference"])[0].circuit
     size, universe = len(reference), len(reference.kept)
     counts = sorted({swap_count(band, size) for band in job.settings["bands"]})
     offset = job.settings["seed_offset"]

@@ -1,8 +1,11 @@
 """Export a model through TransformerLens, and verify our forward pass against it."""
 
+import shutil
+from pathlib import Path
+
 import torch
 
-from misrank.loading import verified
+from misrank.loading import load_model, verified
 from misrank.models.lens import boot
 from misrank.steps.export_job import save_model
 from misrank.steps.job import Job, logger
@@ -11,6 +14,10 @@ from misrank.steps.job import Job, logger
 def run(job: Job) -> None:
     torch.set_num_threads(job.threads)
     source = job.settings["source"]
+    if Path(source, "architecture.json").is_file():  # another study's export, verified there
+        save_model(job, load_model(source, device="cpu"))
+        shutil.copyfile(Path(source, "tokenizer.json"), job.outputs["tokenizer"])
+        return
     logger.info(f"loading {source}")
     original = boot(source)
     model, gap = verified(original)

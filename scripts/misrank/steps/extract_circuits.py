@@ -1,14 +1,14 @@
 """Take a circuit of the wanted size from each search's record."""
 
 from misrank.discovery.record import extract
-from misrank.inventory import Entry, reference_of
+from misrank.inventory import Entry
 from misrank.steps.job import Job
 from misrank.storage.circuits import read_entries, write_entries
 from misrank.storage.searches import read_searches
 
 
 def run(job: Job) -> None:
-    reference = reference_of(read_entries(job.inputs["reference"]))
+    reference = read_entries(job.inputs["reference"])[0].circuit  # without one, the empty circuit
     graph, level, size = reference.graph, reference.level, job.settings["size"] or len(reference)
     entries = []
     for seed, record in read_searches(job.input("searches"), graph, level).items():

@@ -1,19 +1,20 @@
 """Check a task's reference against the model, and add the empty and full circuits as anchors."""
 
 from misrank.errors import MisrankError
+from misrank.inputs.circuit_files import read_circuit
 from misrank.inventory import with_anchors
 from misrank.models.architecture import Architecture
 from misrank.steps.job import Job
 from misrank.storage.circuits import write_entries
-from misrank.storage.text import read_circuit
 
 
 def run(job: Job) -> None:
-    graph = Architecture.read(job.input("architecture")).graph
+    architecture = Architecture.read(job.input("architecture"))
+    graph = architecture.graph
     if str(graph) != job.settings["graph"]:
         raise MisrankError(
             f"The reference is for a model with {job.settings['graph']}, but the task's model has "
             f"{graph}. Check `models.folders`."
         )
-    reference = read_circuit(job.input("reference"), graph)
+    reference = read_circuit(job.input("reference"), architecture)
     write_entries(job.outputs["circuits"], graph, with_anchors(reference))

@@ -8,5 +8,5 @@ from misrank.storage.tables import read_table
 
 def run(job: Job) -> None:
     tables = {name: read_table(job.input(name)) for name in job.inputs}
-    own = {name: table[table["task"] == job.wildcards["task"]] for name, table in tables.items()}
+    own = {name: table[table["task"] == job.settings["task"]] for name, table in tables.items()}
     save(scatter_figure(job.settings["title"], **own), job.outputs["figure"])

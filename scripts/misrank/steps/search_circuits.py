@@ -20,13 +20,12 @@ def run(job: Job) -> None:
     progress = Progress(len(prompts.splits), "searches")
     records: dict[int, Record] = {}
     for seed, split in prompts.splits.items():
-        positions = [position % split.tokens.shape[1] for position in prompts.positions]
         problem = Problem(
             model,
             torch.from_numpy(split.tokens),
             torch.from_numpy(split.sequences[split.donors[0]]),
-            positions,
-            objective(settings["objective"], model, split, positions),
+            prompts.positions,
+            objective(settings["objective"], model, split, prompts.positions),
             settings["level"],
             job.batch_size,
             report=lambda share: progress.reach(len(records) + share),

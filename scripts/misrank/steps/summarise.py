@@ -2,9 +2,11 @@
 
 from misrank.report.summary import summary
 from misrank.steps.job import Job
+from misrank.storage.records import read_record
 from misrank.storage.tables import read_table
 
 
 def run(job: Job) -> None:
-    text = summary({name: read_table(job.input(name)) for name in job.inputs}, **job.settings)
+    tables = {name: read_table(job.input(name)) for name in job.inputs if name != "texts"}
+    text = summary(tables, read_record(job.input("texts"))["texts"], **job.settings)
     job.outputs["summary"].write_text(text, encoding="utf-8")

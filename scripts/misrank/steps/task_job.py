@@ -1,8 +1,8 @@
 """What the steps that draw prompts have in common."""
 
+from misrank.inputs.text import read_words
 from misrank.models.architecture import Architecture
 from misrank.steps.job import Job
-from misrank.storage.text import read_words
 from misrank.tasks.base import Materials, build_task
 from misrank.tasks.splits import Dealer
 

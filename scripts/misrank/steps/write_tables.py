@@ -17,12 +17,12 @@ def run(job: Job) -> None:
     results = [
         TaskResult(
             **task,
-            entries=read_entries(job.inputs[f"{task['task']}_circuits"]),
-            scores=read_scores(job.input(f"{task['task']}_scores")),
-            pairs=read_pairs(job.input(f"{task['task']}_pairs")),
-            bootstrap=read_bootstrap(job.input(f"{task['task']}_bootstrap")),
+            entries=read_entries(job.inputs[f"{key}_circuits"]),
+            scores=read_scores(job.input(f"{key}_scores")),
+            pairs=read_pairs(job.input(f"{key}_pairs")),
+            bootstrap=read_bootstrap(job.input(f"{key}_bootstrap")),
         )
-        for task in job.settings["tasks"]
+        for key, task in job.settings["tasks"]
     ]
     bands = job.settings["bands"]
 

@@ -1,9 +1,11 @@
-"""The caches of intact activations, and the mean bank, which is such a cache with one sequence."""
+"""The caches of intact activations, and the mean bank, which has one sequence for each length."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import h5py
 import numpy as np
 import torch
 
@@ -20,36 +22,51 @@ _AXES = {
 }
 
 
-def write_activations(path: Path, count: int, batches: Iterable[Activations]) -> None:
-    """Store `count` sequences, which arrive a batch at a time."""
+def write_activations(path: Path, lengths: Sequence[int], batches: Iterable[Activations]) -> None:
+    """Store sequences of these lengths. Those of one length arrive in order, a batch at a time."""
+    totals, done = Counter(lengths), Counter[int]()
     with hdf5.create(path, FORMAT) as file:
-        start = 0
+        hdf5.put(file, "lengths", lengths, "sequence")
         for batch in batches:
+            count, _, length, _ = batch.stream.shape
+            group, start = file.require_group(str(length)), done[length]
             for name, tensor in batch._asdict().items():
                 array = tensor.cpu().numpy()
                 if start == 0:
-                    hdf5.reserve(file, name, (count, *array.shape[1:]), array.dtype, _AXES[name])
-                file[name][start : start + len(array)] = array
-            start += len(batch.stream)
+                    hdf5.reserve(
+                        group, name, (totals[length], *array.shape[1:]), array.dtype, _AXES[name]
+                    )
+                group[name][start : start + count] = array
+            done[length] += count
+
+
+class Cache:
+    def __init__(self, file: h5py.File) -> None:
+        self.lengths: np.ndarray = file["lengths"][...]
+        self._row = np.empty_like(self.lengths)  # each sequence's place among those of its length
+        self._arrays = {}
+        is_small = file.id.get_filesize() <= _HOLD_BYTES
+        for length in set(self.lengths.tolist()):
+            self._row[self.lengths == length] = range((self.lengths == length).sum())
+            datasets = [file[f"{length}/{name}"] for name in Activations._fields]
+            self._arrays[length] = [dataset[...] for dataset in datasets] if is_small else datasets
+
+    def read(self, sequences: Sequence[int]) -> Activations:
+        """The activations of some sequences of one length."""
+        rows, stored = self._row[sequences], self._arrays[self.lengths[sequences[0]]]
+        return Activations(*(torch.from_numpy(_take(array, rows)) for array in stored))
+
+
+def _take(stored: h5py.Dataset | np.ndarray, rows: np.ndarray) -> np.ndarray:
+    if isinstance(stored, np.ndarray):
+        return stored[rows]
+    array = np.empty((len(rows), *stored.shape[1:]), stored.dtype)
+    for index, row in enumerate(rows if array.size else ()):  # an attention-only model has no `mlp`
+        stored.read_direct(array[index], np.s_[row])
+    return array
 
 
 @contextmanager
-def open_activations(path: Path) -> Iterator[Callable[[Sequence[int]], Activations]]:
-    """A function that reads the activations of some sequences, and only those."""
+def open_activations(path: Path) -> Iterator[Cache]:
     with hdf5.read(path, FORMAT) as file:
-        datasets = [file[name] for name in Activations._fields]
-
-        is_small = sum(dataset.nbytes for dataset in datasets) <= _HOLD_BYTES
-        held = [dataset[...] for dataset in datasets] if is_small else None
-
-        def read(sequences: Sequence[int]) -> Activations:
-            if held:
-                return Activations(*(torch.from_numpy(array[sequences]) for array in held))
-            arrays = [np.empty((len(sequences), *d.shape[1:]), d.dtype) for d in datasets]
-            for dataset, array in zip(datasets, arrays, strict=True):
-                if array.size:  # an attention-only model has no `mlp`
-                    for row, sequence in enumerate(sequences):
-                        dataset.read_direct(array[row], np.s_[sequence])
-            return Activations(*map(torch.from_numpy, arrays))
-
-        yield read
+        yield Cache(file)

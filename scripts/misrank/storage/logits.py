@@ -30,7 +30,8 @@ class Shard:
             if (key := f"{group}/{name}") not in self._file:
                 axes = f"circuit draw prompt scored_position {_LAST_AXIS.get(name, '')}"
                 hdf5.reserve(self._file, key, (*shape, *array.shape[1:]), array.dtype, axes)
-            self._file[key][at] = array
+            if array.size:  # a task without answers has no options
+                self._file[key][at] = array
 
     def read(self, group: str, name: str, circuit: int) -> np.ndarray:
         """[draw, prompt, scored position, ...] in float64."""

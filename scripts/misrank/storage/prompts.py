@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from misrank.formats import Format
+from misrank.padding import PAD
 from misrank.storage import hdf5
 from misrank.tasks.frozen import FrozenPrompts, Split
 
@@ -21,15 +22,31 @@ def write_prompts(path: Path, prompts: FrozenPrompts, decode: Callable[[list[int
     with hdf5.create(path, FORMAT) as file:
         file.attrs["positions"] = prompts.positions
         file.attrs["semantic_agreement"] = prompts.semantic_agreement
+        hdf5.put_texts(file, "notes", prompts.notes, "note")
         for name, split in prompts.splits.items():
             group = file.create_group(name)
             hdf5.put_fields(group, split, _AXES)
-            # For people: nothing reads it back.
-            hdf5.put_texts(group, "text", list(map(decode, split.sequences.tolist())), "sequence")
+            hdf5.put_texts(
+                group,
+                "text",
+                [decode([i for i in ids if i != PAD]) for ids in split.sequences.tolist()],
+                "sequence",
+            )
 
 
 def read_prompts(path: Path) -> FrozenPrompts:
     with hdf5.read(path, FORMAT) as file:
-        splits = {name: Split(**hdf5.fields(group, _AXES)) for name, group in file.items()}
+        splits = {
+            name: Split(**hdf5.fields(group, _AXES))
+            for name, group in file.items()
+            if name != "notes"
+        }
         semantic = bool(file.attrs["semantic_agreement"])
-        return FrozenPrompts(splits, file.attrs["positions"].tolist(), semantic)
+        return FrozenPrompts(
+            splits, file.attrs["positions"].tolist(), semantic, hdf5.texts(file, "notes")
+        )
+
+
+def read_texts(path: Path, split: str) -> list[str]:
+    with hdf5.read(path, FORMAT) as file:
+        return hdf5.texts(file, f"{split}/text")

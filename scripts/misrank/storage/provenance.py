@@ -42,12 +42,20 @@ class Ledger:
     def record_path(self, path: Path) -> Path:
         return self.results / "provenance" / f"{path.relative_to(self.results)}.json"
 
+    def _holds(self, path: Path) -> bool:
+        # Every relative path is "relative to" the folder `.`, even one that leaves it.
+        return (
+            path.is_relative_to(self.results)
+            and not path.relative_to(self.results).is_absolute()
+            and ".." not in path.relative_to(self.results).parts
+        )
+
     def describe_inputs(self, paths: Iterable[Path]) -> dict[str, Any]:
         """Each input's hash, checked against its own record, and the weights behind them all."""
         inputs = []
         weights: dict[str, str] = {}
         for path in paths:
-            digest, inside = sha256(path), path.is_relative_to(self.results)
+            digest, inside = sha256(path), self._holds(path)
             made_here = inside and self.record_path(path).exists()
             if made_here:
                 record = FORMAT.read_json(self.record_path(path))

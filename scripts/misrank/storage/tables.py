@@ -9,6 +9,9 @@ import pandas as pd
 from misrank.formats import Format
 
 FORMAT = Format("table", 1)  # a CSV file has no room for it, so it goes in the provenance record
+# The columns that hold users' text. An apostrophe keeps a spreadsheet from running it as a formula.
+_NAMES = ["task", "name", "better_name", "worse_name"]
+_FORMULA = r"^('*[=+@\t\r-])"
 
 
 def write_table(
@@ -22,8 +25,15 @@ def write_table(
         table = pd.DataFrame(columns=[*header, "weights"])
     # After the columns that identify a row and give its result.
     table["weights"] = table.pop("weights")
+    for column in table.columns.intersection(_NAMES):
+        table[column] = table[column].astype(str).str.replace(_FORMULA, r"'\1", regex=True)
     table.to_csv(path, index=False, lineterminator="\n")
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, keep_default_na=False, na_values=[""])
+    table = pd.read_csv(
+        path, dtype=dict.fromkeys(_NAMES, str), keep_default_na=False, na_values=[""]
+    )
+    for column in table.columns.intersection(_NAMES):
+        table[column] = table[column].str.replace(f"^'{_FORMULA[1:]}", r"\1", regex=True)
+    return table

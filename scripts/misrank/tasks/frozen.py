@@ -1,6 +1,6 @@
 """Prompts once they are frozen: arrays that every circuit, method and intervention shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,12 @@ SCORED_SPLITS = ("validation", "test")
 
 @dataclass(frozen=True)
 class Split:
-    sequences: NDArray[np.int64]  # [sequence, position]: the prompts, then any other donors
+    sequences: NDArray[
+        np.int64
+    ]  # [sequence, position]: the prompts by length, then other donors; padded
     donors: NDArray[np.int64]  # [draw, prompt]: indices into `sequences`
     stratum: NDArray[np.int64]  # [prompt]
-    options: NDArray[np.int64]  # [prompt, scored position, option]: the ids in P and N
+    options: NDArray[np.int64]  # [prompt, scored position, option]: the ids in P and N; padded
     positive: NDArray[np.bool_]  # [prompt, scored position, option]: whether it is in P
 
     def __len__(self) -> int:
@@ -30,3 +32,4 @@ class FrozenPrompts:
     splits: dict[str, Split]
     positions: list[int]  # the scored ones
     semantic_agreement: bool
+    notes: list[str] = field(default_factory=list)  # on how a user's file was read

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
-from misrank.graph import Graph
+from misrank.models.architecture import Architecture
 
 
 @dataclass(frozen=True)
 class TaskSpec:
     title: str
-    builder: str  # "module:class", a subclass of tasks.base.Task
+    builder: str  # "module:class", a subclass of tasks.base.Task; empty if prompts come from a file
     word_lists: tuple[str, ...] = ()  # in resources/words
     suite: str = "human"
     model: str = "gpt2"
+    length: int = 16  # the most tokens that a prompt has, to estimate the caches
     level: str = "edge"  # or `head`: what its circuits are made of
     attribution_objective: str = "ld"  # what EAP and EAP-IG minimise by default
 
@@ -29,6 +30,7 @@ TASKS = {
         "misrank.tasks.docstring:Docstring",
         ("arguments", "descriptions"),
         model="attn-only-4l",
+        length=41,
     ),
     "acronym": TaskSpec(
         "Acronym", "misrank.tasks.acronym:Acronym", ("acronym_words",), level="head"
@@ -44,5 +46,8 @@ TASKS = {
         for case in (113, 97, 2, 82, 111, 45, 58, 93, 103, 25)
     },
 }
-# The graphs that the references in resources/references belong to.
-GRAPHS = {"gpt2": Graph(12, 12), "attn-only-4l": Graph(4, 8, has_mlps=False)}
+# The models that the references in resources/references belong to.
+SHAPES = {
+    "gpt2": Architecture(12, 12, 768, 64, 3072, 50257, 50257, 1024, bos_token_id=50256),
+    "attn-only-4l": Architecture(4, 8, 512, 64, 0, 48262, 48262, 1024),
+}

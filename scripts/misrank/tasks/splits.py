@@ -102,11 +102,12 @@ class Dealer:
 def same_split_donors(rng: Generator, strata: Ids, draws: int) -> Ids:
     """[draw, prompt]: each prompt's donors are the next ones in a shuffled ring of its stratum.
 
-    So they differ from it and from each other, and every prompt is a donor once in each draw.
+    So they differ from it, and from each other where the ring is long enough. Every prompt is a
+    donor once in each draw.
     """
     donors = np.empty((draws, len(strata)), dtype=np.int64)
     for stratum in np.unique(strata):
         ring = rng.permutation(np.flatnonzero(strata == stratum))
         for draw in range(draws):
-            donors[draw, ring] = np.roll(ring, -(draw + 1))
+            donors[draw, ring] = np.roll(ring, -(1 + draw % max(1, len(ring) - 1)))
     return donors

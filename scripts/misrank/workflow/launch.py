@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from misrank.config import Compute
+from misrank.storage.provenance import sha256
 from misrank.workflow.digest import code_digest
 
 Settings = dict[str, Any]
+_hash = cache(sha256)
 
 
 def step(rule: str, settings: Callable[[Any], Settings] = lambda _: {}) -> Callable[[Any], str]:
@@ -20,6 +23,8 @@ def step(rule: str, settings: Callable[[Any], Settings] = lambda _: {}) -> Calla
         if "builder" in own:  # it is imported by name, which the digest can't follow
             modules.append(own["builder"].partition(":")[0])
         record = {"rule": rule, "settings": own, "code": code_digest(*modules)}
+        if "files" in own:
+            record["file_hashes"] = {name: _hash(Path(path)) for name, path in own["files"].items()}
         return json.dumps(record, sort_keys=True)
 
     return param

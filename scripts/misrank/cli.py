@@ -1,0 +1,78 @@
+"""The `misrank` command. It imports the rest only once it has something to do."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from misrank.errors import MisrankError
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="misrank",
+        description="Can you trust the ranking that faithfulness gives to two circuits?",
+    )
+    top.add_argument("--version", action="version", version=version("misrank"))
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    about = "rank your circuits on held-out prompts, and see whether faithfulness agrees"
+    compare = commands.add_parser("compare", help=about, description=about.capitalize() + ".")
+    add = compare.add_argument
+    add("--model", required=True, metavar="M", help="a hub name, such as gpt2, or a local folder")
+    add("--prompts", required=True, metavar="FILE", help="CSV, TSV, JSON or JSON Lines")
+    add(
+        "--circuits", required=True, metavar="FILE", nargs="+", help="text, or EAP-IG's JSON or .pt"
+    )
+    add("--out", required=True, metavar="DIR", type=Path, help="the folder for the results")
+    add("--reference", metavar="FILE", help="an established circuit to compare with as well")
+    add("--size", metavar="K", type=int, help="take the top K edges from each file that has scores")
+    add("--signed", action="store_true", help="rank those edges by score, and not by its magnitude")
+    add("--seen", metavar="FILE", help="prompts on which the circuits were found, to keep them out")
+    add(
+        "--answers",
+        choices=["auto", "as_typed", "greater_than"],
+        default="auto",
+        help="auto adds a missing leading space; greater_than reads `label` as a year to exceed",
+    )
+    add("--dtype", choices=["float32", "float64"], default="float32", help="Pythia needs float64")
+    add("--cores", metavar="N", default="all", help="how many to use (default: all)")
+
+    about = "write a commented config.yaml to edit"
+    commands.add_parser("init", help=about, description=about.capitalize() + ".").add_argument(
+        "folder", metavar="DIR", type=Path
+    )
+    about = "run the study in this folder's config.yaml; further arguments go to Snakemake"
+    commands.add_parser(
+        "run",
+        help=about,
+        description=about.capitalize() + ".",
+        usage="misrank run [SNAKEMAKE ARGUMENTS]",
+    )
+    return top
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    for_snakemake = argv[1:] if argv[:1] == ["run"] and argv[1:] not in (["-h"], ["--help"]) else []
+    arguments = parser().parse_args(argv[: len(argv) - len(for_snakemake)])
+    from misrank.workflow import commands
+
+    try:
+        if arguments.command == "init":
+            return commands.init(arguments.folder)
+        if arguments.command == "run":
+            return commands.run(for_snakemake)
+        return commands.compare(arguments)
+    except MisrankError as error:
+        print(error, file=sys.stderr)
+    except OSError as error:
+        print(f"{error.filename}: {error.strerror}.", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("Stopped. Run the same command to go on from here.", file=sys.stderr)
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,25 @@
+"""Give each seed a sample of a user's discovery prompts."""
+
+from dataclasses import replace
+from functools import partial
+
+from tokenizers import Tokenizer
+
+from misrank.errors import MisrankError
+from misrank.inputs.dealing import NO_DISCOVERY_PROMPTS, discovery_sample
+from misrank.steps.job import Job
+from misrank.storage.prompts import read_prompts, write_prompts
+
+
+def run(job: Job) -> None:
+    frozen = read_prompts(job.input("prompts"))
+    if not (pool := frozen.splits.get("discovery")):
+        raise MisrankError(NO_DISCOVERY_PROMPTS.format(job.wildcards["task"]))
+    splits = {
+        str(seed): discovery_sample(pool, seed, job.settings["prompts"])
+        for seed in job.settings["seeds"]
+    }
+    decode = partial(
+        Tokenizer.from_file(str(job.input("tokenizer"))).decode, skip_special_tokens=False
+    )
+    write_prompts(job.outputs["prompts"], replace(frozen, splits=splits, notes=[]), decode)

@@ -1,0 +1,137 @@
+"""One task of a study, built in or a user's: what is run on it, and in which shards."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from misrank.config import Config, Searches, Suite, UserTask
+from misrank.discovery.registry import METHODS
+from misrank.errors import MisrankError
+from misrank.inputs.circuit_files import level_of
+from misrank.inputs.text import check_file
+from misrank.tasks.registry import TASKS, TaskSpec
+
+
+def slug(name: str, shown: str = "") -> str:
+    """A name that is safe in paths and patterns. Different names get different ones."""
+    if re.fullmatch(r"[a-z][a-z0-9_-]{0,59}", name):
+        return name
+    readable = re.sub(r"[^a-z0-9]+", "-", (shown or name).lower())[-40:].strip("-")
+    return f"{readable or 'x'}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+
+
+@dataclass(frozen=True)
+class TaskPlan:
+    name: str  # as the tables show it
+    key: str  # as paths and wildcards hold it
+    spec: TaskSpec
+    user: UserTask | None
+    model: str  # the name of its export's folder
+    source: str  # the hub name or the folder that it comes from
+    weights: str
+    dtype: str
+    suite: Suite
+    edit_seeds: list[int]
+    edits: bool
+    discovery: Searches
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {"suite": self.spec.suite, "task": self.name, "weights": self.weights}
+
+    @property
+    def methods(self) -> list[str]:
+        own = ["user"] * bool(self.circuit_files) + ["edit"] * self.edits
+        return own + [method for method in METHODS if method in self.discovery.methods]
+
+    @property
+    def tolerance(self) -> dict[str, float]:
+        return self.suite.model_dump(include={"atol", "rtol"})
+
+    @property
+    def circuit_files(self) -> dict[str, Path]:
+        """A user's circuits, by the name of each one's shard."""
+        return {
+            slug(path, Path(path).stem): Path(path)
+            for path in (self.user.circuits if self.user else ())
+        }
+
+    def circuit_name(self, path: Path) -> str:
+        """A file's name, with as much of its folder as tells it from the others."""
+        others = [other for other in self.circuit_files.values() if other != path]
+        depth = 1
+        while depth < len(path.parts) and any(
+            o.parts[-depth:] == path.parts[-depth:] for o in others
+        ):
+            depth += 1
+        return str(Path(*path.parts[-depth:]))
+
+    def blocks(self, method: str) -> dict[str, Any]:
+        """The seeds of each shard, by its name. Appending a seed leaves full blocks alone."""
+        if method == "user":
+            return self.circuit_files
+        seeds, size = (
+            self.edit_seeds if method == "edit" else self.discovery.seeds,
+            self.suite.seeds_per_shard,
+        )
+        blocks = [seeds[start : start + size] for start in range(0, len(seeds), size)]
+        return {"-".join(map(str, dict.fromkeys([b[0], b[-1]]))): b for b in blocks}
+
+    @property
+    def discovery_blocks(self) -> dict[str, list[int]]:
+        return self.blocks("discovery")
+
+    def shards(self, methods: Iterable[str] | None = None) -> list[str]:
+        """The reference's shard, and those of some methods, by default all."""
+        if methods is None:
+            methods = self.methods + ["random"] * bool(self.discovery.methods)
+        return [
+            "reference",
+            *(f"{method}/{name}" for method in methods for name in self.blocks(method)),
+        ]
+
+
+def plan_task(config: Config, name: str) -> TaskPlan:
+    user, discovery = config.user_tasks.get(name), config.searches(name)
+    spec = _user_spec(name, user, discovery) if user else TASKS[name]
+    suite = config.suites.interpbench if spec.suite == "interpbench" else config.suites.human
+    source = str(Path(config.models.folders.get(spec.model, spec.model)).expanduser())
+    model, weights = slug(spec.model), "published"
+    if spec.suite == "interpbench":
+        weights = config.models.interpbench
+        model = name.replace("case", "stand-in") if weights == "stand-in" else name
+    return TaskPlan(
+        name=name,
+        key=slug(name),
+        spec=spec,
+        user=user,
+        model=model,
+        source=source,
+        weights=weights,
+        dtype=(user and user.dtype) or suite.dtype,
+        suite=suite,
+        edit_seeds=config.edits.seeds,
+        edits=not user or bool(user.reference and user.edits),
+        discovery=discovery,
+    )
+
+
+def _user_spec(name: str, user: UserTask, discovery: Searches) -> TaskSpec:
+    for path in filter(None, [user.prompts, user.seen, user.reference, *user.circuits]):
+        check_file(Path(path))
+    if discovery.methods and not (user.reference or discovery.size):
+        raise MisrankError(
+            f"The task {name!r} has no reference to give discovery its size. Set its `size`."
+        )
+    if not (user.circuits or discovery.methods or (user.reference and user.edits)):
+        raise MisrankError(
+            f"The task {name!r} has nothing to compare. Give it `circuits`, `methods` or a "
+            "`reference`."
+        )
+    objective = "pd" if user.answers == "greater_than" else "ld"
+    base = TASKS[user.task] if user.task else TaskSpec("", "", attribution_objective=objective)
+    level = level_of(Path(user.reference)) if user.reference else base.level
+    return replace(base, title=name, suite="user", model=user.model, level=level)

@@ -1,0 +1,173 @@
+"""A user's task with mixed lengths and an awkward name, through the whole workflow."""
+
+import html
+import re
+
+import numpy as np
+import pytest
+import torch
+
+import dense
+import misrank
+from misrank import MisrankError
+from misrank.inputs.circuit_files import read_circuit
+from misrank.padding import PAD, lengths
+from misrank.storage.analysis import read_scores
+from misrank.storage.prompts import read_prompts
+from misrank.storage.tables import read_table
+from misrank.workflow.preflight import preflight
+from misrank.workflow.study import Study
+from misrank.workflow.task_plan import slug
+from workspace import ROOT, Workspace
+
+NAME = """=my "own" <script>alert($1$)</script> {task}'s"""
+FILE = "a {b} <script> 'c'.txt"
+TUTORIAL = ROOT / "docs" / "tutorial"
+
+
+@pytest.fixture(scope="module")
+def own_study(tmp_path_factory, tiny_export):
+    folder = tmp_path_factory.mktemp("own")
+    rows = (TUTORIAL / "prompts.csv").read_text().replace("together", "<b>&").splitlines()
+    (folder / "prompts.csv").write_text("\n".join(row for row in rows[:70] if " met " not in row))
+    (folder / FILE).write_text((TUTORIAL / "with_late_heads.txt").read_text())
+    task = {"model": str(tiny_export), "prompts": "prompts.csv", "circuits": [FILE]}
+    task |= {
+        "reference": str(TUTORIAL / "with_inhibition.txt"),
+        "methods": ["eap"],
+        "discovery_share": 0.2,
+    }
+    settings = {
+        "tasks": [NAME],
+        "user_tasks": {NAME: task},
+        "edits": {"seeds": [1, 2, 3], "bands": [0.5, 0.75]},
+        "discovery": {"seeds": [1]},
+        "analysis": {"metrics": ["kl"]},
+        "restoration": {
+            "levels": [0.8],
+            "attempts": 1,
+            "interventions": {"resample": 0, "mean": 1, "zero": 1},
+        },
+        "suites": {"human": {"seeds_per_shard": 3}},
+    }
+    workspace = Workspace(folder, settings)
+    workspace.output = workspace.snakemake()
+    return workspace
+
+
+def test_each_prompt_gets_the_score_that_it_would_get_alone(own_study, tiny_export):
+    model, folder = (
+        misrank.load_model(tiny_export, device="cpu"),
+        own_study.results / "tasks" / slug(NAME),
+    )
+    circuit = read_circuit(own_study.folder / FILE, model.architecture)
+    edges, scores = model.graph.edge_names(circuit.mask), read_scores(folder / "scores.h5")
+    splits = read_prompts(folder / "prompts.h5").splits
+    test, bank = splits["test"], splits["bank"].tokens
+    own = lengths(test.tokens)
+    assert own[0] < own[-1]
+    for prompt in (0, len(test) - 1):
+        tokens, *donors = (
+            torch.tensor(row[row != PAD])[None]
+            for row in test.sequences[[prompt, *test.donors[:, prompt]]]
+        )
+        peers = torch.tensor(bank[lengths(bank) == own[prompt], : own[prompt]])
+        log_p = dense.forward(model, tokens)[0][0, -1].log_softmax(-1)
+        for index, (intervention, draws) in enumerate(
+            {"resample": donors, "mean": [peers]}.items()
+        ):
+            log_q = [
+                dense.run(model, tokens, edges, intervention, x)[0, -1].log_softmax(-1)
+                for x in draws
+            ]
+            kl = np.mean([float((log_p.exp() * (log_p - q)).sum()) for q in log_q])
+            found = scores.values["test"][index, 0, scores.circuits.index(circuit.identity), prompt]
+            assert found == pytest.approx(-kl, abs=1e-4)
+
+
+def test_edits_discovery_and_restoration_all_ran(own_study, tiny_export):
+    circuits = read_table(own_study.results / "tables/circuits.csv")
+    assert set(circuits["method"]) == {"reference", "user", "edit", "eap"}
+    assert (set(circuits["suite"]), set(circuits["task"]), set(circuits["size"])) == (
+        {"user"},
+        {NAME},
+        {12},
+    )
+    assert {"restore", "wrong_prompt"} <= set(own_study.table("restoration")["condition"])
+    written = own_study.results / "circuits" / slug(NAME) / "eap_1.txt"
+    found = read_circuit(written, misrank.load_model(tiny_export).architecture)
+    assert [found.identity] == list(circuits.query("method == 'eap'")["circuit"])
+    assert own_study.pending() == {}
+
+
+def test_users_text_stays_text(own_study):
+    page = (own_study.results / "report.html").read_text()
+    assert page.count("<script>") == 1 and "<b>&" not in page
+    assert NAME in html.unescape(page) and FILE in html.unescape(page) and FILE in own_study.output
+    assert set(own_study.table("circuits")["task"]) == {f"'{NAME}"}
+
+
+def test_the_report_is_whole_and_offline(own_study):
+    page = (own_study.results / "report.html").read_text()
+    assert re.findall("<h2[^>]*>(.*)</h2>", page) == [
+        "Findings",
+        "Your circuits",
+        "Misranking",
+        "Controlled edits",
+        "Discovery",
+        "Restoration",
+        "Circuits and models",
+        "The worst pairs",
+    ]
+    assert all(link.startswith(("#", "data:")) for link in re.findall('(?:src|href)="(.*?)"', page))
+    assert page.count("<img") == 6 and page.count("Provenance:") == page.count('class="sortable"')
+    assert f"{own_study.table('misranked_pairs')['deficit_pp'].max():.1f} points lost" in page
+
+
+def test_a_bad_file_is_refused_before_any_job_and_leaves_the_results(own_study, tmp_path):
+    copy = own_study.copy(tmp_path / "copy")
+    before = {path: path.stat().st_mtime_ns for path in copy.results.rglob("*")}
+    (copy.folder / FILE).write_text("a0.h1\na12.h0\n")
+    output = copy.snakemake(succeeds=False)
+    assert "line 2: 'a12.h0' is not a head" in output and "Traceback" not in output
+    assert before == {path: path.stat().st_mtime_ns for path in copy.results.rglob("*")}
+
+
+def check(tmp_path, task=None, **settings):
+    values = {"tasks": ["x"], "user_tasks": {"x": task}} if task else {}
+    preflight(Study(values | settings, str(ROOT)), tmp_path / "not yet")
+
+
+def test_discovery_needs_prompts_of_its_own_and_answers(tmp_path, tiny_export):
+    task = {
+        "model": str(tiny_export),
+        "prompts": str(TUTORIAL / "prompts.csv"),
+        "methods": ["eap"],
+        "size": 9,
+    }
+    with pytest.raises(MisrankError, match="needs prompts of its own"):
+        check(tmp_path, task)
+    (tmp_path / "p.csv").write_text((TUTORIAL / "prompts.csv").read_text().replace("answer", "x"))
+    with pytest.raises(MisrankError, match="needs answers"):
+        check(tmp_path, task | {"prompts": str(tmp_path / "p.csv"), "discovery_share": 0.2})
+
+
+def test_caches_that_would_not_fit_are_refused_with_the_estimate(tmp_path, monkeypatch):
+    usage = type("Usage", (), {"free": 10**9})
+    monkeypatch.setattr("shutil.disk_usage", lambda path: usage)
+    check(tmp_path, tasks=["ioi"])
+    # 2,000 prompts of 16 tokens, each with 25 + 12 + 12 vectors of 768 float32.
+    with pytest.raises(MisrankError, match=r"about 4\.8 GB more, and .* has 1\.0 GB free"):
+        check(tmp_path, tasks=["ioi"], prompts={"validation": 1000, "test": 1000})
+
+
+def test_a_built_in_task_takes_another_model_without_its_reference(tmp_path, tiny_export):
+    task = {"model": str(tiny_export), "task": "ioi", "methods": ["eap"], "size": 50}
+    workspace = Workspace(
+        tmp_path, {"tasks": ["other"], "user_tasks": {"other": task}, "discovery": {"seeds": [1]}}
+    )
+    workspace.snakemake("results/circuits/other/eap_1.txt")
+    assert len((workspace.results / "circuits/other/eap_1.txt").read_text().splitlines()) == 1 + 50
+    assert "reference" not in re.findall(
+        '"method": "(.*)"', (workspace.results / "tasks/other/circuits/reference.json").read_text()
+    )

@@ -1,0 +1,337 @@
+"""Users' prompt files: what is read from them, and what is refused."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from tokenizers import Tokenizer
+
+from fuzzing import mutations
+from misrank import MisrankError
+from misrank.inputs import prompt_file, text
+from misrank.inputs.dealing import discovery_sample
+from misrank.inputs.prompts import freeze_file
+from misrank.padding import PAD, lengths
+from misrank.tasks.registry import SHAPES
+
+NAMES = "Ann Bob Tom Sam Joe Amy Ben Jim Tim Ian Leo Eva Kate Paul Mark Luke Ruth Carl Neil Fred".split()  # noqa: SIM905
+ROWS = [
+    (f"At the café, {a} gave {b} a key. It was from", f" {a}", f" {b}")
+    for a, b in zip(NAMES, NAMES[1:] + NAMES[:1], strict=True)
+]
+HEADER = ("prompt", "answer", "wrong_answer")
+
+
+def table(rows=ROWS, header=HEADER, delimiter=","):
+    def cell(value):
+        return f'"{value}"' if delimiter in value else value
+
+    return "".join(delimiter.join(map(cell, row)) + "\n" for row in [header, *rows])
+
+
+@pytest.fixture(scope="module")
+def tokenizer(gpt2_tokenizer):
+    return Tokenizer.from_file(str(gpt2_tokenizer))
+
+
+@pytest.fixture
+def freeze(tmp_path, tokenizer):
+    def read(
+        contents, name="p.csv", seen=None, shape=SHAPES["gpt2"], tokenizer=tokenizer, **settings
+    ):
+        files = {"prompt_file": tmp_path / name}
+        files["prompt_file"].write_bytes(
+            contents.encode() if isinstance(contents, str) else contents
+        )
+        if seen:
+            files["seen_file"] = tmp_path / "seen.csv"
+            files["seen_file"].write_text(seen)
+        defaults = {"answers": "auto", "seed": 0, "discovery_share": 0, "donor_draws": 3}
+        return freeze_file(files, defaults | settings, tokenizer, shape)
+
+    return read
+
+
+@pytest.fixture
+def as_text(tokenizer):
+    def decode(ids):
+        return tokenizer.decode([i for i in ids if i != PAD])
+
+    def rows(frozen, *splits):
+        """Each prompt's text, P and N."""
+        return {
+            decode(tokens): (decode(options[0][positive[0]]), decode(options[0][~positive[0]]))
+            for split in (frozen.splits[name] for name in splits or frozen.splits)
+            for tokens, options, positive in zip(
+                split.tokens, split.options, split.positive, strict=True
+            )
+        }
+
+    return rows
+
+
+def arrays(frozen):
+    return {
+        name: [array.tolist() for array in vars(split).values()]
+        for name, split in frozen.splits.items()
+    }
+
+
+def notes(frozen):
+    return " ".join(frozen.notes)
+
+
+def test_a_clean_file_is_dealt_40_40_20(freeze, as_text):
+    frozen = freeze(table())
+    assert as_text(frozen) == {prompt: (right, wrong) for prompt, right, wrong in ROWS}
+    assert {name: len(split) for name, split in frozen.splits.items()} == {
+        "bank": 4,
+        "validation": 8,
+        "test": 8,
+    }
+    assert (frozen.splits["test"].tokens == 50256).sum(1).tolist() == [1] * 8
+    assert arrays(freeze(table(), seed=1)) != arrays(frozen)
+
+
+def records(*keys):
+    return [dict(zip(keys, row, strict=True)) for row in ROWS]
+
+
+SAME = {
+    "byte-order mark": table().encode("utf-8-sig"),
+    "CRLF": table().replace("\n", "\r\n"),
+    "UTF-16 with tabs": table(delimiter="\t").encode("utf-16"),
+    "Windows-1252": table().encode("cp1252"),
+    "decomposed accents": table().replace("é", "e\u0301"),
+    "semicolons": table(delimiter=";"),
+    "headers in another case": table(header=("Prompt", " ANSWER", "Wrong Answer")),
+    "blank rows": table().replace("\n", "\n\n,,\n"),
+    "a title": "My prompts, version 2\nprompt\n\n" + table(),
+    "an index column": table([(str(i), *row) for i, row in enumerate(ROWS)], ("", *HEADER)),
+    "another order": table(ROWS[::-1]),
+    "no leading space": table([(p, a.strip(), b.strip()) for p, a, b in ROWS]),
+    "a trailing space": table([(p + " ", a.strip(), b.strip()) for p, a, b in ROWS]),
+    "its own BOS": table([("<|endoftext|>" + p, a, b) for p, a, b in ROWS]),
+    "lists in cells": table([(p, f"['{a}']", f"['{b}']") for p, a, b in ROWS]),
+    "JSON": json.dumps(records(*HEADER), indent=1),
+    "JSON Lines": "\n".join(map(json.dumps, records(*HEADER))),
+    "auto-circuit": json.dumps(
+        {
+            "seq_labels": [],
+            "prompts": [{"clean": p, "answers": [a], "wrong_answers": [b]} for p, a, b in ROWS],
+        }
+    ),
+}
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_the_same_result_as_the_clean_file(freeze, variant):
+    assert arrays(freeze(SAME[variant])) == arrays(freeze(table()))
+
+
+def test_a_guessed_space_shows_both_readings_and_can_be_declined(freeze, as_text):
+    assert "' Ann' and not 'Ann' (rows 2, 3, 4 and 17 more)" in notes(
+        freeze(SAME["no leading space"])
+    )
+    assert as_text(freeze(SAME["no leading space"], answers="as_typed"))[ROWS[0][0]] == (
+        "Ann",
+        "Bob",
+    )
+    years = [(f"{name} lived from 1732 to 17", "46", "12") for name in NAMES]
+    assert set(as_text(freeze(table(years))).values()) == {("46", "12")}
+
+
+def test_a_space_that_the_tokenizer_keeps_apart_goes_to_the_prompt(freeze, tokenizer):
+    contents = json.loads(tokenizer.to_str())
+    digits = {"type": "Digits", "individual_digits": True}
+    contents["pre_tokenizer"] = {
+        "type": "Sequence",
+        "pretokenizers": [digits, contents["pre_tokenizer"]],
+    }
+    rows = [(f"Then {name} counted to", "7", "3") for name in NAMES]
+    split = freeze(table(rows), tokenizer=Tokenizer.from_str(json.dumps(contents))).splits["test"]
+    assert [tokenizer.decode([i]) for i in (split.tokens[0, -1], *split.options[0, 0])] == [
+        " ",
+        "7",
+        "3",
+    ]
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.json"])
+def test_answers_stay_text(freeze, as_text, name):
+    rows = [
+        (f"Then {who} wrote (", *pair)
+        for who, pair in zip(NAMES, [("007", "NA"), ("None", "1")] * 10, strict=True)
+    ]
+    as_json = json.dumps([dict(zip(HEADER, row, strict=True)) for row in rows]).replace('"1"', "1")
+    found = as_text(freeze(table(rows) if name == "p.csv" else as_json, name))
+    assert set(found.values()) == {("007", "NA"), ("None", "1")}
+
+
+def test_mixed_lengths_and_strata_keep_to_their_own(freeze):
+    longer = [(f"So, {prompt}", a, b, "xy"[i % 2]) for i, (prompt, a, b) in enumerate(ROWS)]
+    rows = [
+        *((*row, "x") for row in ROWS),
+        *longer,
+        ("Alone at last, it was from", " Ann", " Bob", "x"),
+    ]
+    frozen = freeze(table(rows, (*HEADER, "stratum")))
+    assert "their bank: 1, in row 42" in notes(frozen)
+    for split in (frozen.splits[name] for name in ("validation", "test")):
+        own = lengths(split.tokens)
+        assert np.bincount(split.stratum).tolist() == [8, 4, 4] and (np.diff(own) >= 0).all()
+        assert (split.stratum[split.donors] == split.stratum).all() and (
+            own[split.donors] == own
+        ).all()
+        assert (split.donors != np.arange(16)).all()
+        assert set(own) == set(lengths(frozen.splits["bank"].tokens))
+
+
+def test_a_donor_column_gives_one_draw(freeze, tokenizer):
+    rows = [(*row, row[0].replace("key", "pen")) for row in ROWS]
+    split = freeze(table(rows, (*HEADER, "corrupted"))).splits["test"]
+    (donors,) = split.sequences[split.donors]
+    texts = [tokenizer.decode_batch(ids.tolist()) for ids in (split.tokens, donors)]
+    assert [prompt.replace("key", "pen") for prompt in texts[0]] == texts[1]
+
+
+def test_a_repeated_prompt_counts_once_and_is_in_one_split(freeze):
+    assert arrays(frozen := freeze(table(ROWS + ROWS[:2]))) == arrays(freeze(table()))
+    assert "count once: 2, in rows 22, 23" in notes(frozen)
+    marked = [
+        (*row, ["validation", "test", "bank"][i % 3]) for i, row in enumerate(ROWS + ROWS[:1])
+    ]
+    splits = freeze(table(marked, (*HEADER, "split"))).splits
+    assert {name: len(split) for name, split in splits.items()} == {
+        "bank": 7,
+        "validation": 6,
+        "test": 7,
+    }
+
+
+def test_a_split_column_without_a_bank_gets_one(freeze):
+    frozen = freeze(
+        table(
+            [(*row, ["Validation", "test"][i % 2]) for i, row in enumerate(ROWS)],
+            (*HEADER, "split"),
+        )
+    )
+    assert [len(split) for split in frozen.splits.values()] == [4, 8, 8] and "a fifth" in notes(
+        frozen
+    )
+
+
+def test_seen_prompts_and_a_discovery_share_stay_out_of_validation_and_test(freeze, as_text):
+    frozen = freeze(table(), seen=table(ROWS[:5]))
+    assert set(as_text(frozen, "discovery")) == {
+        row[0] for row in ROWS[:5]
+    } and "has them: 5" in notes(frozen)
+    assert not set(as_text(frozen, "validation", "test")) & {row[0] for row in ROWS[:5]}
+    pool = freeze(table(), discovery_share=0.5).splits["discovery"]
+    first, second = (discovery_sample(pool, seed, 6) for seed in (810, 811))
+    assert (len(pool), len(first)) == (10, 6) and first.tokens.tolist() != second.tokens.tolist()
+    assert {tuple(row) for row in first.sequences} <= {tuple(row) for row in pool.tokens}
+
+
+def test_a_label_is_never_guessed(freeze, as_text):
+    contents = table([(f"So {n} lived from 1797 to 17", "97") for n in NAMES], ("clean", "label"))
+    frozen = freeze(contents)
+    assert "`label` column is not used" in notes(frozen) and not frozen.splits["test"].options.size
+    frozen = freeze(contents, answers="greater_than")
+    assert frozen.semantic_agreement and {right for right, _ in as_text(frozen).values()} == {
+        "9899"
+    }
+
+
+def test_prompts_alone_will_do_down_to_a_dozen(freeze, as_text):
+    frozen = freeze("prompt\n" + "\n".join(row[0] for row in ROWS[:12]))
+    assert set(as_text(frozen)) == {row[0] for row in ROWS[:12]}
+    assert "whole vocabulary" in notes(frozen) and "only 5 validation and 5 test" in notes(frozen)
+
+
+def test_token_ids_are_shown_and_refused_if_they_are_foreign(freeze, tokenizer):
+    def with_ids(convert):
+        rows = [
+            (p, *(str(convert(tokenizer.encode(x).ids[0])) for x in (a, b))) for p, a, b in ROWS
+        ]
+        return table(rows, ("prompt", "correct_idx", "incorrect_idx"))
+
+    frozen = freeze(with_ids(int))
+    assert arrays(frozen) == arrays(freeze(table())) and "5506 is ' Ann', 5811 is ' Bob'" in notes(
+        frozen
+    )
+    with pytest.raises(
+        MisrankError, match=r"row 2: the ids look like another tokenizer's: here 5513 is"
+    ):
+        freeze(with_ids(lambda token: token + 7))
+    with pytest.raises(MisrankError, match=r"row \d+: the id \d+ is beyond.*16518 is"):
+        freeze(with_ids(lambda token: token * 3))
+
+
+def changed(row):
+    return table([*ROWS[:2], row, *ROWS[2:]])
+
+
+DONORS = [(*row, row[0]) for row in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (
+            table([*DONORS, ("One two", " a", " b", "One")], (*HEADER, "donor")),
+            "row 22: the prompt has 3 tokens and its donor 2",
+        ),
+        (
+            table([*DONORS, ("One two", " a", " b", "")], (*HEADER, "donor")),
+            "row 22: it has no donor",
+        ),
+        (changed(("so " * 1100, " a", " b")), r"row 4: it has 1,101 tokens.*at most 1,024"),
+        (changed(("Hi", " a", "")), "row 4: it lacks a right or a wrong answer"),
+        (changed(("", " a", " b")), "row 4: there is no `prompt`"),
+        (changed(("Hi", " New York", " New Delhi")), "row 4: .* both begin with the token ' New'"),
+        (changed((ROWS[0][0], " a", " b")), "row 4: it repeats row 2 with other answers"),
+        (table() + "a, b,c,d\n", "row 22: it has 4 cells, and the header 3"),
+        (table() + '"open,c,d\n', "row 22: .*Check its quotes"),
+        (
+            table(header=("promt", "answer", "x")),
+            "no header with a `prompt`.*Did you mean 'prompt'",
+        ),
+        (table(header=("prompt", "clean", "x")), "two columns give the prompt"),
+        (
+            table([(*row, "tset") for row in ROWS], (*HEADER, "split")),
+            "row 2: .*Did you mean 'test'",
+        ),
+        (table(ROWS[:3]), "gives only 2 validation and 0 test prompts"),
+        (table([]), "holds no prompt"),
+        ('[{"prompt": {"a": 1}}]', "row 1: `prompt` must be text"),
+        ('{"prompt": "a"}\n{"prompt": "b"', "row 2, is not valid JSON"),
+        (b"PK\x03\x04", "is a workbook"),
+    ],
+)
+def test_a_fault_is_named_with_its_row(freeze, contents, message):
+    with pytest.raises(MisrankError, match=r"p\.csv.*" + message) as caught:
+        freeze(contents)
+    assert "\n" not in str(caught.value)
+
+
+def test_the_limits_are_enforced(freeze, monkeypatch):
+    monkeypatch.setattr(prompt_file, "MAX_ROWS", 19)
+    with pytest.raises(MisrankError, match="more prompts than the limit of 19"):
+        freeze(table())
+    monkeypatch.setattr(text, "MAX_BYTES", 2**20)
+    with pytest.raises(MisrankError, match="has 2 MB, and the limit is 1 MB"):
+        freeze(b"x" * 2**21)
+
+
+@pytest.mark.parametrize("variant", ["CRLF", "lists in cells", "JSON Lines", "auto-circuit"])
+def test_damaged_files_give_clear_errors_only(freeze, variant):
+    outcomes = set()
+    for contents in mutations(SAME[variant].encode(), 150):
+        try:
+            outcomes.add(type(freeze(contents, shape=replace(SHAPES["gpt2"], n_ctx=40))))
+        except MisrankError as error:
+            assert "p.csv" in str(error)
+            outcomes.add(MisrankError)
+    assert len(outcomes) == 2
