@@ -15,7 +15,8 @@ from misrank.inputs.prompts import freeze_file
 from misrank.padding import PAD, lengths
 from misrank.tasks.registry import SHAPES
 
-NAMES = "Ann Bob Tom Sam Joe Amy Ben Jim Tim Ian Leo Eva Kate Paul Mark Luke Ruth Carl Neil Fred".split()  # noqa: SIM905
+NAMES = ["Ann", "Bob", "Tom", "Sam", "Joe", "Amy", "Ben", "Jim", "Tim", "Ian"]
+NAMES += ["Leo", "Eva", "Kate", "Paul", "Mark", "Luke", "Ruth", "Carl", "Neil", "Fred"]
 ROWS = [
     (f"At the café, {a} gave {b} a key. It was from", f" {a}", f" {b}")
     for a, b in zip(NAMES, NAMES[1:] + NAMES[:1], strict=True)

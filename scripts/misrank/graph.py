@@ -138,7 +138,11 @@ class Graph:
             )
         index = self.source_index(source.strip()), self.receiver_index(receiver.strip())
         if not self.is_edge[index]:
-            raise MisrankError(f"{name!r} is not an edge: its receiver must come after its source.")
+            turned = f"{receiver.strip().partition('<')[0]}->{source.strip()}"
+            hint = nearest(turned, self.edge_names(self.is_edge))
+            raise MisrankError(
+                f"{name!r} is not an edge: its receiver must come after its source.{hint}"
+            )
         return index
 
     @cached_property

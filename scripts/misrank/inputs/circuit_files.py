@@ -48,8 +48,8 @@ def read_circuit(
     has_scores = bool(np.nan_to_num(scores, nan=1, posinf=0).any())
     if not has_scores and not kept.any():
         raise MisrankError(
-            f"{path} has no edge score and no edge in its graph: it has node scores only, or NaN "
-            "scores. Score its edges, or list its heads in a text file."
+            f"{path} has no edge score and no edge in its graph: it has node scores only. "
+            "Score its edges, or list its heads in a text file."
         )
     if size is None or not has_scores:
         if not kept.any():

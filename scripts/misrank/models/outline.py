@@ -41,7 +41,7 @@ def outline(name: str) -> tuple[Architecture, Tokenizer] | None:
             d_vocab_out=value("vocab_size"),
             n_ctx=value("n_positions", "max_position_embeddings"),
             parallel=config.get("use_parallel_residual", config.get("model_type") == "gpt_neox"),
-            bos_token_id=value("bos_token_id", "eos_token_id"),
+            bos_token_id=config.get("bos_token_id"),
         )
         return architecture, Tokenizer.from_file(str(_fetch(name, "tokenizer.json")))
     except Exception:  # `tokenizers` raises nothing more specific

@@ -18,10 +18,10 @@ from typing import Any
 
 from misrank.errors import MisrankError
 from misrank.steps.job import Job, logger
-
-REFUSED = 3  # the exit status after a message that explains itself; rules/common.smk knows it
 from misrank.storage.atomic import atomic
 from misrank.storage.provenance import Ledger, versions
+
+REFUSED = 3  # the exit status after a message that explains itself; rules/common.smk knows it
 
 
 def run(launch: dict[str, Any], step: dict[str, Any]) -> None:
