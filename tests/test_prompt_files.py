@@ -109,6 +109,9 @@ SAME = {
     "headers in another case": table(header=("Prompt", " ANSWER", "Wrong Answer")),
     "blank rows": table().replace("\n", "\n\n,,\n"),
     "a title": "My prompts, version 2\nprompt\n\n" + table(),
+    "spaces after the separators": "answer; prompt; wrong_answer\n"
+    + "".join(f"{a}; {p}; {b}\n" for p, a, b in ROWS),
+    "a Markdown fence": f"```csv\n{table()}```\n",
     "an index column": table([(str(i), *row) for i, row in enumerate(ROWS)], ("", *HEADER)),
     "another order": table(ROWS[::-1]),
     "no leading space": table([(p, a.strip(), b.strip()) for p, a, b in ROWS]),
@@ -141,6 +144,13 @@ def test_a_guessed_space_shows_both_readings_and_can_be_declined(freeze, as_text
     )
     years = [(f"{name} lived from 1732 to 17", "46", "12") for name in NAMES]
     assert set(as_text(freeze(table(years))).values()) == {("46", "12")}
+
+
+def test_invisible_characters_are_pointed_out(freeze):
+    assert "no-break spaces" not in notes(freeze(table()))
+    assert "control characters are in rows 2, 3" in notes(
+        freeze(table().replace(" gave", "\xa0gave"))
+    )
 
 
 def test_a_space_that_the_tokenizer_keeps_apart_goes_to_the_prompt(freeze, tokenizer):

@@ -1,6 +1,7 @@
 """The `misrank` command. It imports the rest only once it has something to do."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -55,6 +56,8 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an odd letter must not cost the verdict
+        sys.stdout.reconfigure(errors="replace")
     for_snakemake = argv[1:] if argv[:1] == ["run"] and argv[1:] not in (["-h"], ["--help"]) else []
     arguments = parser().parse_args(argv[: len(argv) - len(for_snakemake)])
     from misrank.workflow import commands

@@ -1,5 +1,6 @@
 """Tokenise a prompt file, and keep each distinct prompt once."""
 
+import re
 from dataclasses import dataclass, replace
 
 from tokenizers import Tokenizer
@@ -12,6 +13,7 @@ from misrank.models.architecture import Architecture
 
 # A prompt that is labelled with two of these goes to the first, which is the safer.
 SPLITS = ("discovery", "bank", "validation", "test")
+_INVISIBLE = re.compile("^ |[\x00-\x08\x0b-\x1f\xa0\u200b\u202f\ufeff]")
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,11 @@ def encode_prompts(
         notes.append(
             "A space at the end of a prompt was read as the start of its answer "
             f"({listed(spaced, 3)})."
+        )
+    if odd := [row.number for row in file.rows if _INVISIBLE.search(row.prompt + row.donor)]:
+        notes.append(
+            f"Leading spaces, no-break spaces or control characters are in {listed(odd, 3)}. They "
+            "are kept, and change the tokens."
         )
     if repeats:
         notes.append(

@@ -124,11 +124,14 @@ def _table_records(path: Path, text: str) -> Iterator[Record]:
     delimiter, skipped, header = _find_header(path, text)
     body = io.StringIO("\n".join(text.split("\n")[skipped:]))
     number = skipped
+    # Typed as `prompt, donor`: the space after each separator is layout, and not part of a cell.
+    is_spaced = f"{delimiter} " in text.split("\n")[skipped - 1]
     try:
         for number, cells in enumerate(
-            csv.reader(body, delimiter=delimiter, strict=True), skipped + 1
+            csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=is_spaced),
+            skipped + 1,
         ):
-            if not "".join(cells).strip() or cells == header:
+            if not "".join(cells).strip() or cells in (header, ["```"]):
                 continue
             if len(header) == 1:  # there is nothing to separate, so commas are the prompt's own
                 cells = [delimiter.join(cells)]

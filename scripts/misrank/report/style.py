@@ -23,7 +23,9 @@ INTERVENTION_STYLES = {"resample": (BLUE, "o"), "mean": (ORANGE, "s"), "zero": (
 METHOD_STYLES = dict(
     zip(
         METHOD_TITLES,
-        cycle([("0.45", "o"), (BLUE, "s"), (SKY, "D"), (GREEN, "^"), (PURPLE, "v"), ("#5B2C83", "P")]),
+        cycle(
+            [("0.45", "o"), (BLUE, "s"), (SKY, "D"), (GREEN, "^"), (PURPLE, "v"), ("#5B2C83", "P")]
+        ),
     )
 )
 
