@@ -27,6 +27,7 @@ format: $(READY)
 
 bench: $(READY) .venv-peer/installed
 	$(BIN)/python benchmarks/compare.py $(PEER)/python $(ARGS)
+	$(BIN)/python benchmarks/restoration.py
 
 $(READY): envs/requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("misrank needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.11")'

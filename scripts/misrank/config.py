@@ -1,22 +1,29 @@
 """The typed config. Defaults are the paper's; docs/settings.md describes every key."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     PlainValidator,
-    ValidationError,
     model_validator,
 )
 
 from misrank.analysis.metrics import METRICS
+from misrank.config_fields import (
+    Distinct,
+    Folder,
+    NoRepeats,
+    Number,
+    Section,
+    Seed,
+    Whole,
+    one_of,
+    validate,
+)
 from misrank.discovery.registry import METHODS
 from misrank.errors import MisrankError, nearest
 from misrank.tasks.registry import TASKS
@@ -24,35 +31,6 @@ from misrank.tasks.registry import TASKS
 MAX_PROMPTS = 10_000  # in a split
 MAX_CANDIDATES = 1_200  # of a task; its pairs grow with the square
 MAX_DRAWS = 20_000
-
-
-def _not_boolean(value: object) -> object:
-    if isinstance(value, bool):  # which would otherwise pass as 0 or 1
-        raise ValueError("should be a number")
-    return value
-
-
-def _no_repeats(values: list[Any]) -> list[Any]:
-    if repeated := [value for value, count in Counter(values).items() if count > 1]:
-        raise ValueError(f"should not list {repeated[0]!r} twice")
-    return values
-
-
-def _distinct(values: list[Any]) -> list[Any]:
-    if not values:
-        raise ValueError("should list at least one")
-    return _no_repeats(values)
-
-
-def _one_of(names: Iterable[str]) -> AfterValidator:
-    valid = list(names)
-
-    def check(name: str) -> str:
-        if name not in valid:
-            raise ValueError(f"should be one of {', '.join(valid)}.{nearest(name, valid)}")
-        return name
-
-    return AfterValidator(check)
 
 
 def _band(value: Any) -> str | float:
@@ -74,46 +52,12 @@ def _batch_size(value: Any) -> str | int:
     raise ValueError("should be `auto` or a positive whole number")
 
 
-def _folder(value: str) -> str:
-    if not value.strip() or set(value) & set("{}<>"):  # Snakemake would expand them
-        raise ValueError("should name a folder, without any of { } < >")
-    return value
-
-
-Whole = Annotated[int, BeforeValidator(_not_boolean)]
-Number = Annotated[float, BeforeValidator(_not_boolean), Field(allow_inf_nan=False)]
-Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
-Folder = Annotated[str, AfterValidator(_folder)]
-NoRepeats = AfterValidator(_no_repeats)
-Distinct = AfterValidator(_distinct)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        keys = list(cls.model_fields)
-        if isinstance(given, Mapping):  # --config passes nested values as text
-            given = {k: None if v in ("null", "None") else v for k, v in given.items()}
-        is_strict = cls.model_config.get("extra") == "forbid"
-        for key in given if isinstance(given, Mapping) and is_strict else ():
-            if key not in keys:
-                hint = nearest(str(key), keys) or f" The keys here are {', '.join(keys)}."
-                raise ValueError(f"has the unknown key {key!r}.{hint}")
-        return given
-
-
-S = TypeVar("S", bound=Section)
-
-
 class Prompts(Section):
     validation: Whole = Field(default=100, ge=2, le=MAX_PROMPTS)
     test: Whole = Field(default=100, ge=2, le=MAX_PROMPTS)
     bank: Whole = Field(default=100, ge=1, le=MAX_PROMPTS)
     seed: Seed = 0
-    donors: Annotated[str, _one_of(["same_split", "counterfactual"])] = "same_split"
+    donors: Annotated[str, one_of(["same_split", "counterfactual"])] = "same_split"
     donor_draws: Whole = Field(default=3, ge=1, le=20)
 
     @model_validator(mode="after")
@@ -144,7 +88,7 @@ class Edits(Section):
 
 
 class Analysis(Section):
-    metrics: Annotated[list[Annotated[str, _one_of(METRICS)]], Distinct] = list(METRICS)
+    metrics: Annotated[list[Annotated[str, one_of(METRICS)]], Distinct] = list(METRICS)
     large_deficit_pp: Number = Field(default=5.0, ge=0, le=100)
 
 
@@ -159,7 +103,7 @@ Dtype = Literal["float32", "float64"]
 Positive = Annotated[Whole, Field(ge=1)]
 
 
-Objective = Annotated[str, _one_of(["kl", "ld", "pd", "cross_entropy"])]
+Objective = Annotated[str, one_of(["kl", "ld", "pd", "cross_entropy"])]
 Seconds = Annotated[Number, Field(gt=0)]
 
 
@@ -203,7 +147,7 @@ class EdgeSp(Section):
 
 
 class Searches(Section):
-    methods: Annotated[list[Annotated[str, _one_of(METHODS)]], NoRepeats] = list(METHODS)
+    methods: Annotated[list[Annotated[str, one_of(METHODS)]], NoRepeats] = list(METHODS)
     seeds: Annotated[list[Seed], Distinct, Field(max_length=200)] = list(range(810, 820))
     prompts: Whole = Field(default=100, ge=2, le=MAX_PROMPTS)
     size: Positive | None = None  # the reference's
@@ -230,9 +174,9 @@ FileName = Annotated[str, Field(min_length=1), AfterValidator(os.path.expanduser
 class UserTask(Section):
     model: Folder
     prompts: FileName | None = None
-    task: (
-        Annotated[str, _one_of(k for k, spec in TASKS.items() if spec.suite == "human")] | None
-    ) = None
+    task: Annotated[str, one_of(k for k, spec in TASKS.items() if spec.suite == "human")] | None = (
+        None
+    )
     answers: Literal["auto", "as_typed", "greater_than"] = "auto"
     seen: FileName | None = None
     discovery_share: Number = Field(default=0.0, ge=0, lt=1)
@@ -241,7 +185,7 @@ class UserTask(Section):
     size: Positive | None = None
     signed: bool = False
     edits: bool = True
-    methods: Annotated[list[Annotated[str, _one_of(METHODS)]], NoRepeats] = []
+    methods: Annotated[list[Annotated[str, one_of(METHODS)]], NoRepeats] = []
     dtype: Dtype | None = None
 
     @model_validator(mode="after")
@@ -286,7 +230,7 @@ Level = Annotated[Number, Field(gt=0, le=1)]
 
 
 class Restoration(Section):
-    pools: Annotated[list[Annotated[str, _one_of(["edit", "user", *METHODS])]], NoRepeats] = list(
+    pools: Annotated[list[Annotated[str, one_of(["edit", "user", *METHODS])]], NoRepeats] = list(
         METHODS
     )
     interventions: Shares = Shares()
@@ -324,9 +268,9 @@ class Suites(Section):
 
 
 class Models(Section):
-    folders: dict[Annotated[str, _one_of({spec.model: 0 for spec in TASKS.values()})], Folder] = {}
+    folders: dict[Annotated[str, one_of({spec.model: 0 for spec in TASKS.values()})], Folder] = {}
     fold_value_biases: bool = False
-    interpbench: Annotated[str, _one_of(["published", "stand-in"])] = "published"
+    interpbench: Annotated[str, one_of(["published", "stand-in"])] = "published"
     stand_in_seed: Seed = 0
 
 
@@ -364,12 +308,12 @@ class Config(Section):
             for key, value in (override.model_extra or {}).items():
                 both_sections = isinstance(value, Mapping) and isinstance(values.get(key), Mapping)
                 values[key] = {**values[key], **value} if both_sections else value
-        return _validate(Searches, values, "discovery.per_task")
+        return validate(Searches, values, "discovery.per_task")
 
 
 def parse_config(values: Mapping[str, Any]) -> Config:
     """Raises MisrankError with a line for each fault."""
-    config = _validate(Config, values)
+    config = validate(Config, values)
     known = [*TASKS, *config.user_tasks]
     overridden = [task for override in config.discovery.per_task for task in override.tasks]
     for key, tasks in (("tasks", config.tasks), ("discovery.per_task.tasks", overridden)):
@@ -379,27 +323,3 @@ def parse_config(values: Mapping[str, Any]) -> Config:
                 raise MisrankError(f"The setting `{key}` has {task!r}, which is no task.{hint}")
             config.searches(task)
     return config
-
-
-def _validate(section: type[S], values: Mapping[str, Any], *where: str) -> S:
-    try:
-        return section.model_validate(values)
-    except ValidationError as error:
-        raise MisrankError("\n".join(_explain(fault, where) for fault in error.errors())) from None
-
-
-def _explain(fault: Any, where: Iterable[str]) -> str:
-    key = ".".join(
-        part for part in (*where, *fault["loc"]) if isinstance(part, str) and part != "[key]"
-    )
-    subject = f"The setting `{key}`" if key else "The config"
-    problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if fault["type"] == "model_type":
-        problem = "should be a section with keys of its own"
-    elif fault["type"] == "missing":
-        problem = "is missing"
-    elif fault["type"] == "list_type":
-        problem = "should be a list, in brackets"
-    if not isinstance(fault["input"], Mapping):
-        subject += f" has {fault['input']!r}, but"
-    return f"{subject} {problem}" + ("" if problem.endswith((".", "?")) else ".")
