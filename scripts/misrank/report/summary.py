@@ -43,6 +43,8 @@ def _study(
 
     rates = rates[2:] if edits.empty and len(rates) > 1 else rates
 
+    sizes = "" if edits.empty else f"Edits have {counted(seeds, 'seed')} a band. "
+
     quality = [["", "prompts", "reference Q", "empty Q", "full Q", "intact accuracy"]]
     for (task, weights), own in anchors.groupby(["task", "weights"], sort=False):
         q = own.groupby("anchor")["q"].first()
