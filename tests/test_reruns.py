@@ -25,7 +25,7 @@ def test_where_and_how_jobs_run_reruns_nothing(copy):
 
 def test_a_change_to_the_bootstrap_runs_no_model(copy):
     copy.change(bootstrap={"seed": 1}, suites={"human": {"bootstrap_draws": 50}})
-    assert copy.pending("tables").keys() == {"bootstrap_pairs", "write_tables"}
+    assert copy.pending("tables").keys() == {"bootstrap_pairs", "write_tables", "write_verdicts"}
 
 
 def test_a_change_of_metrics_runs_no_model(copy):

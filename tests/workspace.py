@@ -71,4 +71,4 @@ class Workspace:
         return {rule: count for rule, count in counts.items() if rule not in ("all", "tables")}
 
     def table(self, name):
-        return pd.read_csv(self.results / "tables" / f"{name}.csv")
+        return pd.read_csv(self.results / "tables" / f"{name}.csv", dtype={"seeds": str})

@@ -4,6 +4,7 @@ JOB and STEP are JSON from misrank.workflow.launch. A change to STEP reruns the 
 JOB, which says only where and how it runs, does not.
 """
 
+import gc
 import json
 import logging
 import platform
@@ -26,6 +27,11 @@ REFUSED = 3  # the exit status after a message that explains itself; rules/commo
 
 def run(launch: dict[str, Any], step: dict[str, Any]) -> None:
     started, clock = datetime.now(UTC), time.monotonic()
+    # Most jobs are short, and the collector would search torch's many new objects again and again.
+    gc.disable()
+    module = import_module(f"misrank.steps.{step['rule']}")
+    gc.freeze()
+    gc.enable()
     ledger = Ledger(Path(launch["results"]))
     inputs = {name: list(map(Path, paths)) for name, paths in launch["inputs"].items()}
     inputs |= {name: [Path(path)] for name, path in step["settings"].get("files", {}).items()}
@@ -34,7 +40,7 @@ def run(launch: dict[str, Any], step: dict[str, Any]) -> None:
     with ExitStack() as stack:
         temporary = {name: stack.enter_context(atomic(path)) for name, path in outputs.items()}
         job = Job(launch["wildcards"], step["settings"], inputs, temporary, **launch["compute"])
-        import_module(f"misrank.steps.{step['rule']}").run(job)
+        module.run(job)
         record = {
             **step,
             "wildcards": job.wildcards,
