@@ -72,7 +72,7 @@ bootstrap:
 
 restoration:
   pools: [edit, user, eap, eap_ig, acdc, edge_sp]  # to draw cases from; the paper has the last four
-  interventions: {resample: 0.5, mean: 0.25, zero: 0.25}  # their shares of the cases
+  interventions: {resample: 0.2, mean: 0.4, zero: 0.4}  # shares of the cases; resample costs most
   min_deficit_pp: 0.5  # the smallest gap in Q that makes a case
   seed: 0  # for the cohort, the subsets and the wrong prompts
   levels: [0.8, 0.4, 0.2, 0.1]  # shares of the groups to restore
@@ -96,7 +96,7 @@ suites:
     dtype: float64
     seeds_per_shard: 3
     edit_seed_offset: 100000
-    restoration_cases: 4
+    restoration_cases: 5
     restoration_shards: 1
 
 compute:  # a change here reruns nothing

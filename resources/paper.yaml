@@ -22,6 +22,7 @@ discovery:
 
 restoration:
   pools: [eap, eap_ig, acdc, edge_sp]
+  interventions: {resample: 0.5, mean: 0.25, zero: 0.25}
 
 suites:
   human:

@@ -9,7 +9,7 @@ from huggingface_hub import hf_hub_download
 import misrank
 from misrank.models.random import random_model
 from misrank.tasks.registry import SHAPES
-from workspace import TINY_STUDY, Workspace
+from workspace import TARGETS, TINY_STUDY, Workspace
 
 torch.set_num_threads(1)  # on tiny tensors, threads only wait for each other
 
@@ -52,7 +52,7 @@ def study(tmp_path_factory, tiny_gpt2):
     """A finished run of the real workflow. Tests that would change it take `copy` instead."""
     workspace = Workspace(tmp_path_factory.mktemp("study"), TINY_STUDY)
     workspace.change(models={"folders": {"gpt2": str(tiny_gpt2)}})
-    workspace.output = workspace.snakemake()
+    workspace.snakemake(*TARGETS)
     return workspace
 
 

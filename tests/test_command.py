@@ -50,6 +50,8 @@ def test_init_and_run_work_in_any_folder(installed, tmp_path):
 
 def test_the_tutorial(installed, tiny_export, tmp_path):
     folder = shutil.copytree(ROOT / "docs" / "tutorial", tmp_path / "with <spaces>")
+    lines = (folder / "prompts.csv").read_text().splitlines(keepends=True)
+    (folder / "prompts.csv").write_text("".join(lines[:1] + lines[1::3]))  # one template is quicker
     manual = (ROOT / "docs" / "tutorial.md").read_text().replace("\\\n", "")
     first, second = (
         [tiny_export if word == "gpt2" else word for word in shlex.split(line)]

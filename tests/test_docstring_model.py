@@ -10,10 +10,14 @@ from transformers import AutoTokenizer
 
 import misrank
 from misrank import MisrankError
+from misrank.inputs.circuit_files import read_circuit
+from misrank.inputs.text import read_words
 from misrank.models.legacy import as_trained
-from misrank.storage.circuits import read_entries
-from misrank.storage.prompts import read_prompts
-from workspace import ROOT, Workspace
+from misrank.models.lens import boot
+from misrank.tasks.base import Materials, build_task
+from misrank.tasks.registry import SHAPES, TASKS
+from misrank.tasks.splits import Dealer
+from workspace import ROOT
 
 D_MODEL, D_HEAD, D_VOCAB = 16, 2, 50_277
 
@@ -65,12 +69,17 @@ def test_the_indent_is_repaired_or_the_tokenizer_refused(folder, gpt2_tokenizer)
         as_trained(gpt2_tokenizer.read_text())
 
 
-def test_the_workflow_gives_prompts_of_41_tokens_and_the_reference(folder, tmp_path):
-    settings = {"tasks": ["docstring"], "models": {"folders": {"attn-only-4l": str(folder)}}}
-    task = "results/tasks/docstring"
-    Workspace(tmp_path, settings).snakemake(f"{task}/prompts.h5", f"{task}/circuits/reference.json")
-    tokens = read_prompts(tmp_path / task / "prompts.h5").splits["test"].tokens
+def test_a_folder_gives_prompts_of_41_tokens_and_fits_the_reference(folder, tmp_path):
+    original, spec = boot(str(folder)), TASKS["docstring"]
+    architecture = original.convert().architecture
+    (tmp_path / "tokenizer.json").write_text(original.tokenizer_json)
+    words = {name: read_words(ROOT / f"resources/words/{name}.txt") for name in spec.word_lists}
+    task = build_task(
+        spec.builder, Materials("docstring", architecture, tmp_path / "tokenizer.json", words)
+    )
+    tokens = (
+        Dealer(task, "docstring", 0, "same_split", 3).freeze({"test": 20}).splits["test"].tokens
+    )
     assert tokens.shape == (20, 41) and ((tokens == 477).sum(1) == 3).all()
-    reference = read_entries([tmp_path / task / "circuits/reference.json"])[0].circuit
-    lines = (ROOT / "resources/references/docstring.txt").read_text().splitlines()[1:]
-    assert len(reference) == 24 and set(reference.components) == set(lines)
+    assert architecture.graph == SHAPES[spec.model].graph
+    assert len(read_circuit(ROOT / "resources/references/docstring.txt", architecture)) == 24

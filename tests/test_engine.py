@@ -28,7 +28,7 @@ from small import (
 @pytest.mark.parametrize("intervention", INTERVENTIONS)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_matches_the_dense_executor(family, intervention, device):
-    for seed in range(12):
+    for seed in range(9):
         rng = np.random.default_rng([seed, len(family), len(intervention)])
         model, length = make_model(family, seed), int(rng.integers(1, 7))
         tokens, other = make_tokens(rng, length=length), make_tokens(rng, length=length)

@@ -13,11 +13,13 @@ from misrank import MisrankError
 from misrank.inputs.circuit_files import read_circuit
 from misrank.padding import PAD, lengths
 from misrank.storage.analysis import read_scores
+from misrank.storage.circuits import read_entries
 from misrank.storage.prompts import read_prompts
 from misrank.storage.tables import read_table
 from misrank.workflow.preflight import preflight
 from misrank.workflow.study import Study
 from misrank.workflow.task_plan import slug
+from small import make_context
 from workspace import ROOT, Workspace
 
 NAME = """=my "own" <script>alert($1$)</script> {task}'s"""
@@ -61,7 +63,7 @@ def test_each_prompt_gets_the_score_that_it_would_get_alone(own_study, tiny_expo
         own_study.results / "tasks" / slug(NAME),
     )
     circuit = read_circuit(own_study.folder / FILE, model.architecture)
-    edges, scores = model.graph.edge_names(circuit.mask), read_scores(folder / "scores.h5")
+    scores = read_scores(folder / "scores.h5")
     splits = read_prompts(folder / "prompts.h5").splits
     test, bank = splits["test"], splits["bank"].tokens
     own = lengths(test.tokens)
@@ -77,7 +79,7 @@ def test_each_prompt_gets_the_score_that_it_would_get_alone(own_study, tiny_expo
             {"resample": donors, "mean": [peers]}.items()
         ):
             log_q = [
-                dense.run(model, tokens, edges, intervention, x)[0, -1].log_softmax(-1)
+                make_context(model, intervention, tokens, x).run(circuit)[0, 0].log_softmax(-1)
                 for x in draws
             ]
             kl = np.mean([float((log_p.exp() * (log_p - q)).sum()) for q in log_q])
@@ -166,8 +168,12 @@ def test_a_built_in_task_takes_another_model_without_its_reference(tmp_path, tin
     workspace = Workspace(
         tmp_path, {"tasks": ["other"], "user_tasks": {"other": task}, "discovery": {"seeds": [1]}}
     )
-    workspace.snakemake("results/circuits/other/eap_1.txt")
-    assert len((workspace.results / "circuits/other/eap_1.txt").read_text().splitlines()) == 1 + 50
-    assert "reference" not in re.findall(
-        '"method": "(.*)"', (workspace.results / "tasks/other/circuits/reference.json").read_text()
+    prompts, anchors = (
+        "results/tasks/other/prompts.h5",
+        "results/tasks/other/circuits/reference.json",
     )
+    workspace.snakemake(prompts, anchors)
+    assert read_prompts(tmp_path / prompts).splits["test"].tokens.shape == (20, 16)
+    assert [entry.method for entry in read_entries([tmp_path / anchors])] == ["empty", "full"]
+    pending = workspace.pending()
+    assert pending["search_circuits"] == 1 and "edit_reference" not in pending

@@ -9,18 +9,21 @@ import pytest
 import torch
 
 from misrank.workflow import digest
-from workspace import Workspace
+from workspace import TARGETS, Workspace
 
 MODEL_RULES = {"export_model", "cache_mean_bank", "cache_activations", "score_circuits"}
 MODEL_RULES |= {"train_stand_in", "validate_closure", "search_circuits", "restore_cases"}
 
 
 def test_a_second_run_does_nothing(copy):
-    assert "Nothing to be done" in copy.snakemake()
+    assert "Nothing to be done" in copy.snakemake(*TARGETS)
 
 
 def test_where_and_how_jobs_run_reruns_nothing(copy):
-    assert copy.change(compute={"batch_size": 3, "threads": 2, "device": "cpu"}).pending() == {}
+    assert (
+        copy.change(compute={"batch_size": 3, "threads": 2, "device": "cpu"}).pending(*TARGETS)
+        == {}
+    )
 
 
 def test_a_change_to_the_bootstrap_runs_no_model(copy):
@@ -74,32 +77,28 @@ def test_a_cohort_without_any_case_is_reported(copy):
     )
     output = copy.snakemake()
     assert "interpbench (stand-in): 0 of the 8 cases wanted could be found" in output
+    assert "Case 25 (stand-in)" in output and "report.html for the figures" in output
     assert copy.table("restoration").empty and "flipped" in copy.table("restoration")
     assert copy.table("restoration_cohort")["shortfall"].tolist() == [4, 2, 2]
 
 
 def test_counterfactual_donors_small_batches_and_full_logits(study, copy):
-    copy.change(tasks=["acronym"], prompts={"donors": "counterfactual"})
-    copy.change(discovery={"methods": [], "per_task": []})
-    copy.change(scoring={"full_logits": True}, compute={"batch_size": 3}).snakemake("write_tables")
-    shared = list(copy.table("circuits")["circuit"])
-    before, after = (
-        w.table("scores").query(f"circuit in {shared} and metric == 'kl'").set_index("intervention")
-        for w in (study, copy)
-    )
-    unchanged = [table.loc[["mean", "zero"], "score"] for table in (before, after)]
-    pd.testing.assert_series_equal(*unchanged, atol=1e-5, rtol=0)
-    assert (before.loc["resample", "score"] != after.loc["resample", "score"]).all()
-    with h5py.File(copy.results / "tasks/acronym/logits/reference.h5") as file:
-        group = file["test/resample"]
+    shard = "tasks/acronym/logits/reference.h5"
+    copy.change(prompts={"donors": "counterfactual"}, scoring={"full_logits": True})
+    copy.change(compute={"batch_size": 3}).snakemake(f"{copy.settings['results']}/{shard}")
+    with h5py.File(study.results / shard) as before, h5py.File(copy.results / shard) as after:
+        for name in ("test/mean/kl", "test/zero/kl"):
+            assert after[name][...] == pytest.approx(before[name][...], abs=1e-5)
+        group = after["test/resample"]
+        assert (group["kl"][0] != before["test/resample/kl"][0]).any()
         assert group["logits"].shape == (3, 3, 7, 3, 50257)
         assert (group["logits"][0].argmax(-1) == group["top_token"][0]).all()
 
 
 def test_the_report_is_built(copy):
-    copy.snakemake("--report", "report.html")
+    copy.snakemake(*TARGETS, "--report", "report.html")
     page = (copy.folder / "report.html").read_text()
-    assert all(name in page for name in ("misranking.csv", "acronym.png", "summary.txt"))
+    assert all(name in page for name in ("misranking.csv", "case_25.png", "summary.txt"))
 
 
 def test_a_bad_setting_is_refused_before_any_job(tmp_path):

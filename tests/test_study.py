@@ -18,7 +18,7 @@ from misrank.seeding import stream
 from misrank.storage.circuits import read_entries
 from misrank.storage.prompts import read_prompts
 from small import make_context
-from workspace import ROOT
+from workspace import FIGURES, ROOT
 
 KEY = ["suite", "task", "method", "pair_type", "intervention", "metric"]
 
@@ -145,8 +145,8 @@ def test_a_stand_in_is_labelled_and_never_pooled_with_published_models(study):
         assert "task" not in table or set(table.query("task == 'case_25'")["weights"]) == {
             "stand-in"
         }
-    assert "Case 25" in study.output
-    assert study.output.count("Case 25") == study.output.count("Case 25 (stand-in)")
+    summary = (study.results / "summary.txt").read_text()
+    assert summary.count("Case 25") == summary.count("Case 25 (stand-in)") > 0
 
 
 def test_the_tables_about_cases(study):
@@ -312,16 +312,15 @@ def test_every_cache_has_a_version_and_named_axes(study):
             file.visititems(check)
 
 
-def test_the_run_ends_with_its_findings(study):
+def test_the_summary_shows_the_tables_rates(study):
     labels = "task == 'acronym' and pair_type == 'C-C' and metric == 'kl' and method == 'edit'"
-    lines = study.output.partition("\nAcronym")[2].splitlines()
+    lines = (study.results / "summary.txt").read_text().partition("\nAcronym")[2].splitlines()
     for cell in study.table("misranking").query(labels).itertuples():
         assert f"{cell.rate:.1%}" in lines[1]
-    assert f"Tables are in {study.settings['results']}" in study.output
 
 
 def test_the_figures_are_drawn(study):
-    for name in ("bands/kl", "bands/agreement", "scatter/acronym", "methods/kl", "restoration"):
+    for name in FIGURES:
         assert imread(study.results / "figures" / f"{name}.png").std() > 0.05
 
 

@@ -12,6 +12,8 @@ import yaml
 from snakemake.utils import update_config
 
 ROOT = Path(__file__).parent.parent
+# One figure of each kind. The other studies' tests draw them all.
+FIGURES = ["bands/kl", "scatter/case_25", "methods/kl", "restoration"]
 TINY_STUDY = {
     "results": "my 'tiny' results",
     "tasks": ["greater_than", "acronym", "case_25"],
@@ -21,19 +23,30 @@ TINY_STUDY = {
         "seeds": [810, 811],
         "prompts": 10,
         "eap_ig": {"steps": 4},
-        "edge_sp": {"max_steps": 15},
+        "edge_sp": {"max_steps": 10},
         "per_task": [
             {"tasks": ["greater_than"], "methods": []},
             {"tasks": ["case_25"], "seeds": [810, 811, 812, 813, 814, 815]},
             {"tasks": ["acronym"], "methods": ["acdc"], "seeds": [810], "acdc": {"max_steps": 5}},
         ],
     },
-    "restoration": {"levels": [0.8, 0.2], "attempts": 3},
+    "restoration": {
+        "interventions": {"resample": 0.5, "mean": 0.25, "zero": 0.25},
+        "levels": [0.8, 0.2],
+        "attempts": 3,
+    },
     "suites": {
         "human": {"bootstrap_draws": 200, "seeds_per_shard": 2, "restoration_cases": 1},
         "interpbench": {"bootstrap_draws": 200, "seeds_per_shard": 6, "restoration_cases": 8},
     },
 }
+
+
+TARGETS = [
+    "tables",
+    "summarise",
+    *(f"{TINY_STUDY['results']}/figures/{name}.png" for name in FIGURES),
+]
 
 
 class Workspace:

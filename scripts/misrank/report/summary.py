@@ -54,12 +54,12 @@ def _study(
         quality.append([task_label(titles[str(task)], str(weights)), counts, *shown])
 
     return (
-        f"How often faithfulness ({metric}) prefers the worse of two equal-size circuits\nEdits "
-        f"have {counted(seeds, 'seed')} a band. In brackets: how many the bootstrap "
-        f"supports.\n\n{text_table(rates)}\n\n{text_table(quality)}\n\nR–C pairs the reference "
-        "with a candidate, and C–C two candidates. Worse means lower Q:\nagreement with the "
-        "intact model on the test prompts, under resampling. F is measured on\nvalidation "
-        "prompts, which are the first count.\n"
+        f"How often faithfulness ({metric}) prefers the worse of two equal-size circuits\n"
+        f"{sizes}In brackets: how many the bootstrap supports.\n\n"
+        f"{text_table(rates)}\n\n{text_table(quality)}\n\n"
+        "R–C pairs the reference with a candidate, and C–C two candidates. Worse means lower Q:\n"
+        "agreement with the intact model on the test prompts, under resampling. Prompts are\n"
+        "counted as validation + test.\n"
     )
 
 
