@@ -42,7 +42,7 @@ def as_trained(tokenizer_json: str) -> str:
     """The tokenizer as it behaved in training, when a newline and three spaces were one token.
 
     It lists runs of spaces as added tokens. Old versions of `tokenizers` ignored those, and since
-    0.14 they split every indent (TransformerLens issue 404).
+    0.14 they split every indent.
     """
     contents = json.loads(tokenizer_json)
     contents["added_tokens"] = [t for t in contents["added_tokens"] if t["content"].strip()]
