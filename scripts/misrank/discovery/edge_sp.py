@@ -13,7 +13,7 @@ from torch import Tensor
 from misrank.circuit import Level
 from misrank.discovery.problem import Budget, Problem
 from misrank.discovery.record import Record
-from misrank.engine.activations import intact_run, numbers_per_token
+from misrank.engine.activations import intact_run
 from misrank.engine.gated import gated_run
 from misrank.engine.signals import KEEP_BYTES
 from misrank.graph import Graph
@@ -27,7 +27,7 @@ def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Rec
     model, batches = problem.model, problem.batches(gradients=True)
     # The donors' runs of the first batches are kept, as far as memory allows.
     n_kept = KEEP_BYTES // (
-        numbers_per_token(model) * problem.tokens.shape[1] * model.dtype.itemsize
+        model.architecture.cached_per_token * problem.tokens.shape[1] * model.dtype.itemsize
     )
     kept = [
         intact_run(model, batch.donors) if batch.rows.stop <= n_kept else None for batch in batches

@@ -1,6 +1,5 @@
 """The activations of an intact run, and the mean and zero that can stand in for them."""
 
-import math
 from typing import NamedTuple
 
 import torch
@@ -38,10 +37,6 @@ def shapes(model: Model, length: int) -> list[tuple[int, int, int]]:
         (a.n_layers * a.n_heads, length, a.d_head),
         (a.n_layers if a.d_mlp else 0, length, a.d_model),
     ]
-
-
-def numbers_per_token(model: Model) -> int:
-    return sum(map(math.prod, shapes(model, 1)))
 
 
 def cached_rows(cache: Tensor, index: int, span: Span) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,6 +16,13 @@ from misrank.engine.rows import Span, spans
 from misrank.engine.signals import Signals
 from misrank.graph import INPUT
 from misrank.models.model import Model
+
+
+class Rows(NamedTuple):
+    """A step's value, and the cells that it covers."""
+
+    x: Tensor  # [row, width]
+    span: Span
 
 
 class Executor:
@@ -33,11 +41,15 @@ class Executor:
         behind = [
             ids[batch] for ids in (tokens, *(s.tokens for s in signals.values())) if ids is not None
         ]
-        self._wide, self._narrow = spans(behind, scored, model.architecture.causal, model.device)
+        # [constant][narrow]. A constant step is computed as if the batch had one prompt.
+        self._spans = [
+            spans(ids, scored, model.architecture.causal, model.device)
+            for ids in (behind, [tokens[:1]])
+        ]
 
     @torch.no_grad()
     @full_precision()
-    def run(self, plan: Plan, values: dict[int, Tensor], keep: Container[int] = ()) -> Tensor:
+    def run(self, plan: Plan, values: dict[int, Rows], keep: Container[int] = ()) -> Tensor:
         """[circuit, prompt, scored position, d_model]: each circuit's input to `logits`.
 
         `values` holds the steps that are already known. Those in `keep` stay in it afterwards.
@@ -45,15 +57,17 @@ class Executor:
         todo = plan.needed(plan.results, values)
         last_use = {source: index for step, index in todo.items() for source in step.inputs}
         for step, index in todo.items():
-            values[index] = self._compute(step, [values[source] for source in step.inputs])
+            span = self._spans[index in plan.constant][step.narrow]
+            inputs = [values[source] for source in step.inputs]
+            values[index] = Rows(self._compute(step, inputs, span), span)
             for source in step.inputs:
                 if last_use[source] == index and source not in keep:
                     del values[source]
-        return torch.stack([self._narrow.spread(values[index]) for index in plan.results])
+        states = (span.spread(x) for x, span in (values[index] for index in plan.results))
+        return torch.stack([state.expand(len(self._tokens), -1, -1) for state in states])
 
-    def _compute(self, step: Step, inputs: list[Tensor]) -> Tensor:
+    def _compute(self, step: Step, inputs: list[Rows], span: Span) -> Tensor:
         network = self._network
-        span = self._narrow if step.narrow else self._wide
         match step:
             case steps.Embed():
                 return network.embed(
@@ -63,27 +77,37 @@ class Executor:
                 return self._cached(step.source, step.base, span)
             case steps.Delta():
                 cached = self._cached(step.source, step.base, span)
-                delta = torch.sub(inputs[0], cached, out=cached)
+                delta = torch.sub(span.take(*inputs[0]), cached, out=cached)
                 node = self._graph.nodes[step.source - 1]
                 if step.source == INPUT or node.head is None:
                     return delta
                 return network.attention[node.layer].head_out[node.head](delta)
             case steps.Stream():
-                x = cached_rows(self._bases(step.base).stream, step.point, span)
-                for delta in inputs:
-                    x += delta[-len(span) :]  # the scored rows come last
-                return x
+                return self._stream(step, inputs, span)
             case steps.Normed():
-                return network.attention[step.layer].norm(inputs[0])
+                return network.attention[step.layer].norm(inputs[0].x)
             case steps.Project():
-                return network.attention[step.layer].head_qkv[step.part][step.head](inputs[0])
+                return network.attention[step.layer].head_qkv[step.part][step.head](inputs[0].x)
             case steps.Attend():
-                q = span.spread(inputs[0])
-                k, v = (self._wide.spread(x) for x in inputs[1:])
+                q, k, v = (rows.spread(x) for x, rows in inputs)
                 return span.gather(network.attend(q, k, v, span.positions))
             case steps.RunMlp():
-                return network.mlps[step.layer](inputs[0])
+                return network.mlps[step.layer](inputs[0].x)
         raise TypeError(step)
+
+    def _stream(self, step: steps.Stream, deltas: list[Rows], span: Span) -> Tensor:
+        """Add the constant deltas first, while the sum is still one prompt's."""
+        base = self._bases(step.base).stream
+        first = self._spans[True][step.narrow] if len(base) == 1 else span
+        total = cached_rows(base, step.point, first)
+        for x, rows in deltas:
+            if rows.n_prompts == 1:
+                total += first.take(x, rows)
+        total = span.take(total, first)
+        for x, rows in deltas:
+            if rows.n_prompts > 1:
+                total += span.take(x, rows)
+        return total
 
     def _cached(self, source: int, base: Base, span: Span) -> Tensor:
         activations = self._bases(base)

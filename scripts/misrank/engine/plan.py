@@ -142,6 +142,7 @@ class Plan:
         self.steps: dict[Step, int] = {}
         self.results: list[int] = []
         self.shared: set[int] = set()  # steps that stay in memory from one circuit to a later one
+        self.constant: set[int] = set()  # steps that are the same for every prompt
         self._count = 0  # of all steps so far, so that no index is ever used twice
 
     def needed(self, results: Iterable[int], known: Container[int] = ()) -> dict[Step, int]:
@@ -157,6 +158,11 @@ class Plan:
         self.steps, self.results, self.shared = self.needed(results), [], set()
         return set(self.steps.values())
 
+    def _is_constant(self, step: Step) -> bool:
+        """Means and zeros belong to no prompt, nor does what is computed from them alone."""
+        is_own = isinstance(step, Embed) or getattr(step, "base", None) is Base.INTACT
+        return not (self.resample or is_own) and self.constant.issuperset(step.inputs)
+
     def add(self, mask: Mask) -> None:
         """Plan one more circuit, given its [source, receiver] mask."""
         graph = self.graph
@@ -168,6 +174,8 @@ class Plan:
         def intern(step: Step) -> int:
             if step not in self.steps:
                 self.steps[step] = self._count
+                if self._is_constant(step):
+                    self.constant.add(self._count)
                 self._count += 1
                 self.shared.update(index for index in step.inputs if index < first_new)
             return self.steps[step]

@@ -25,6 +25,17 @@ class Span:
     def __len__(self) -> int:
         return len(self.prompt_of)
 
+    @property
+    def n_prompts(self) -> int:
+        return len(self.row_of)
+
+    def take(self, x: Tensor, other: "Span") -> Tensor:
+        """This span's rows of `x`, whose own span may be wider, or have one prompt for all."""
+        if other.n_prompts == self.n_prompts:
+            return x[-len(self) :]  # the scored rows come last
+        is_as_wide = len(other.positions) == len(self.positions)
+        return x.index_select(0, other.row_of[0, self.slot_of if is_as_wide else self.position_of])
+
     def spread(self, x: Tensor) -> Tensor:
         """[row, ...] -> [prompt, slot, ...]"""
         return x.index_select(0, self.row_of.flatten()).unflatten(0, self.row_of.shape)

@@ -6,7 +6,7 @@ from functools import cache
 
 from torch import Tensor
 
-from misrank.engine.activations import Activations, intact_run, numbers_per_token
+from misrank.engine.activations import Activations, intact_run
 from misrank.models.model import Model
 
 KEEP_BYTES = 2**30  # a larger intact run is repeated in each call instead of being kept
@@ -29,7 +29,7 @@ def computed(model: Model, tokens: Tensor, ahead: Iterable[slice] = ()) -> Signa
     def read(start: int, stop: int) -> Activations:
         return intact_run(model, tokens[start:stop])
 
-    if tokens.numel() * numbers_per_token(model) * model.dtype.itemsize > KEEP_BYTES:
+    if tokens.numel() * model.architecture.cached_per_token * model.dtype.itemsize > KEEP_BYTES:
         return Signals(read, tokens)
     kept = cache(read)
     for batch in ahead:

@@ -6,9 +6,8 @@ from itertools import accumulate
 import numpy as np
 from torch import Tensor
 
-from misrank.engine.activations import numbers_per_token
 from misrank.engine.batching import Batch
-from misrank.engine.execute import Executor
+from misrank.engine.execute import Executor, Rows
 from misrank.engine.layers import network_of
 from misrank.engine.plan import Base, Delta, Plan, Project
 from misrank.engine.signals import computed
@@ -29,11 +28,12 @@ class Trials:
         # The step that gives the current circuit's input to `logits`, once there is one.
         self._current: list[int] = []
         # A token takes two caches, and about one delta for each source.
-        numbers = 2 * numbers_per_token(model) + len(graph.sources) * model.architecture.d_model
+        a = model.architecture
+        numbers = 2 * a.cached_per_token + len(graph.sources) * a.d_model
         sizes = accumulate(
             batch.tokens.numel() * numbers * model.dtype.itemsize for batch in batches
         )
-        self._kept: dict[int, tuple[Executor, dict[int, Tensor]]] = {
+        self._kept: dict[int, tuple[Executor, dict[int, Rows]]] = {
             index: (self._executor(batches[index]), {})
             for index, size in enumerate(sizes)
             if size <= KEEP_BYTES

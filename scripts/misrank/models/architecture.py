@@ -39,6 +39,12 @@ class Architecture:
         has_mlps = self.d_mlp > 0
         return Graph(self.n_layers, self.n_heads, has_mlps, self.parallel and has_mlps)
 
+    @property
+    def cached_per_token(self) -> int:
+        """How many numbers the cache of an intact run holds for one token."""
+        vectors = self.graph.n_points + self.n_layers * self.graph.has_mlps
+        return vectors * self.d_model + self.n_layers * self.n_heads * self.d_head
+
     def write(self, path: Path) -> None:
         FORMAT.write_json(path, asdict(self))
 

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from misrank.errors import MisrankError
+from misrank.steps.cost import Usage, cost
 from misrank.steps.job import Job, logger
 from misrank.storage.atomic import atomic
 from misrank.storage.provenance import Ledger, versions
@@ -37,6 +38,7 @@ def run(launch: dict[str, Any], step: dict[str, Any]) -> None:
     inputs |= {name: [Path(path)] for name, path in step["settings"].get("files", {}).items()}
     outputs = {name: Path(path) for name, path in launch["outputs"].items()}
     upstream = ledger.describe_inputs(chain(*inputs.values()))
+    ready = Usage.now()
     with ExitStack() as stack:
         temporary = {name: stack.enter_context(atomic(path)) for name, path in outputs.items()}
         job = Job(launch["wildcards"], step["settings"], inputs, temporary, **launch["compute"])
@@ -51,6 +53,7 @@ def run(launch: dict[str, Any], step: dict[str, Any]) -> None:
             "threads": job.threads,
             "started": started.isoformat(timespec="seconds"),
             "seconds": round(time.monotonic() - clock, 3),
+            **cost(ready),
             **job.notes,
         }
         for name, path in outputs.items():

@@ -42,7 +42,7 @@ class CachedSplit:
         )
         # Prompts of one length, whose logits are held at once.
         self.blocks = [rows for rows, _ in length_batches(self.model, self.split.tokens, size)]
-        self._reader = lru_cache(maxsize=1)(self._make_reader)
+        self._intact = lru_cache(maxsize=1)(self._run_intact)
 
     def contexts(
         self, intervention: str, rows: slice, lenders: np.ndarray | None = None
@@ -63,11 +63,10 @@ class CachedSplit:
         return [Context(self.model, tokens, draw, intact, self.batch_size) for draw in draws]
 
     def intact_logits(self, rows: slice) -> Tensor:
-        graph, (context,) = self.model.graph, self.contexts("zero", rows)
-        return context.run(Circuit.from_nodes(graph, graph.sources), self.positions)
+        return self._intact(rows.start, rows.stop)[0]
 
     def read_out(self, rows: slice, logits: Tensor, what: str) -> Readout:
-        readout = self._reader(rows.start, rows.stop)(logits)
+        readout = self._intact(rows.start, rows.stop)[1](logits)
         if not readout.kl.isfinite().all():  # any logit that is not finite spoils the KL
             raise MisrankError(
                 f"{what} has logits that are not finite. Check the model's weights, or set its "
@@ -75,9 +74,10 @@ class CachedSplit:
             )
         return readout
 
-    def _make_reader(self, start: int, stop: int) -> Reader:
-        options = torch.from_numpy(self.split.options[start:stop])
-        return Reader(self.intact_logits(slice(start, stop)), options)
+    def _run_intact(self, start: int, stop: int) -> tuple[Tensor, Reader]:
+        graph, (context,) = self.model.graph, self.contexts("zero", slice(start, stop))
+        logits = context.run(Circuit.from_nodes(graph, graph.sources), self.positions)
+        return logits, Reader(logits, torch.from_numpy(self.split.options[start:stop]))
 
     def _signals(self, sequences: np.ndarray) -> Signals:
         def read(start: int, stop: int) -> Activations:

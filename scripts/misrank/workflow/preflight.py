@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 from misrank.errors import MisrankError
-from misrank.models.architecture import Architecture
 from misrank.padding import lengths
 from misrank.tasks.frozen import SCORED_SPLITS
 from misrank.tasks.registry import SHAPES
@@ -74,15 +73,9 @@ def _check_task(study: Study, plan: TaskPlan, results: Path) -> float:
             tokens = sum(int(lengths(splits[name].sequences).sum()) for name in SCORED_SPLITS)
     if architecture is None:  # an InterpBench case, whose caches are small
         return 0
-    numbers = tokens * _numbers_per_token(architecture)
+    numbers = tokens * architecture.cached_per_token
     if study.config.scoring.full_logits:
         circuits = 3 + len(plan.discovery.seeds) * len(plan.discovery.methods)
         circuits += len(study.config.edits.seeds) * len(study.config.edits.bands) * plan.edits
         numbers += circuits * (settings.donor_draws + 2) * prompts * architecture.d_vocab_out
     return numbers * (8 if plan.dtype == "float64" else 4)
-
-
-def _numbers_per_token(a: Architecture) -> int:
-    return (
-        a.graph.n_points + a.n_layers * a.graph.has_mlps
-    ) * a.d_model + a.n_layers * a.n_heads * a.d_head
