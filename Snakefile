@@ -22,6 +22,7 @@ include: "rules/scoring.smk"
 include: "rules/analysis.smk"
 include: "rules/restoration.smk"
 include: "rules/report.smk"
+include: "rules/replication.smk"
 
 
 rule all:
@@ -34,6 +35,13 @@ rule all:
 rule tables:
     input:
         ALL_TABLES,
+
+
+rule replicate:
+    input:
+        rules.plot_replication.output,
+        rules.requalify_pairs.output,
+        rules.vary_greater_than.output if "greater_than" in study.tasks else [],
 
 
 onstart:

@@ -79,6 +79,9 @@ restoration:
   attempts: 5  # subsets at each level
   groups: layer  # a layer's Q, K or V inputs together, or `receiver` for each head's alone
 
+replication:  # only for the target `replicate`, which sets our figures beside the paper's
+  prompt_seeds: [1, 2, 3, 4, 5]  # for fresh samples of Greater-Than
+
 suites:
   human:  # the tasks on pretrained models
     atol: 1.0e-6  # two values tie within atol + rtol * the larger magnitude

@@ -10,6 +10,8 @@ rule cache_mean_bank:
     conda:
         ENV
     threads: cfg.compute.threads
+    resources:
+        **needs(estimates.cache),
     params:
         launch=launch,
         step=step("cache_mean_bank", lambda w: study.model_settings(w.task)),
@@ -29,6 +31,8 @@ rule cache_activations:
     conda:
         ENV
     threads: cfg.compute.threads
+    resources:
+        **needs(estimates.cache),
     params:
         launch=launch,
         step=step("cache_activations", lambda w: study.model_settings(w.task)),

@@ -7,8 +7,12 @@ rule compute_scores:
         scores=TASK / "scores.h5",
     log:
         LOGS / "compute_scores/{task}.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step("compute_scores", lambda w: {"metrics": study.metrics}),
@@ -25,8 +29,12 @@ rule find_pairs:
         pairs=TASK / "pairs.h5",
     log:
         LOGS / "find_pairs/{task}.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step("find_pairs", lambda w: study[w.task].tolerance),
@@ -45,6 +53,9 @@ rule bootstrap_pairs:
         LOGS / "bootstrap_pairs/{task}.log",
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(estimates.bootstrap),
     params:
         launch=launch,
         step=step(
@@ -81,6 +92,9 @@ rule write_tables:
         LOGS / "write_tables.log",
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(estimates.tables),
     params:
         launch=launch,
         step=step(

@@ -2,19 +2,26 @@ rule load_reference:
     """Check a task's reference, and add the empty and full circuits."""
     input:
         unpack(lambda w: study.exported(w.task, "architecture")),
-        reference=study.resources / "references/{task}.txt",
     output:
         circuits=TASK / "circuits/reference.json",
     log:
         LOGS / "load_reference/{task}.log",
     wildcard_constraints:
         task=study.pattern(study.of_suite("human")),
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step(
-            "load_reference", lambda w: {"graph": str(SHAPES[study[w.task].spec.model].graph)}
+            "load_reference",
+            lambda w: {
+                "graph": str(SHAPES[study[w.task].spec.model].graph),
+                "resources": {"reference": [f"references/{w.task}.txt"]},
+            },
         ),
     shell:
         RUN_STEP
@@ -28,8 +35,12 @@ rule edit_reference:
         circuits=TASK / "circuits/edit/{block}.json",
     log:
         LOGS / "edit_reference/{task}/{block}.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step(

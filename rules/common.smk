@@ -1,13 +1,16 @@
 import os
 import sys
+from functools import partial
 
 from misrank.discovery.registry import METHODS
 from misrank.errors import MisrankError
 from misrank.tasks.registry import SHAPES
+from misrank.storage.locks import lock_for_run
 from misrank.storage.provenance import sha256
+from misrank.workflow import estimates
 from misrank.workflow.digest import PACKAGE
 from misrank.workflow.preflight import check_device, preflight
-from misrank.workflow.launch import launcher, step
+from misrank.workflow.launch import launcher, step_param
 from misrank.workflow.study import SUITES, Study
 
 
@@ -46,7 +49,9 @@ scripts = Path(workflow.basedir) / "scripts"
 python = ["env", f"PYTHONPATH={scripts}", "python"] if in_conda else [sys.executable]
 
 # Every rule passes `launch` and `step(...)` as params, and runs this command.
-launch = launcher(python, RESULTS, cfg.compute)
+launch = launcher(python, RESULTS, study.resources, cfg.compute)
+step = partial(step_param, study.resources)
+needs = partial(estimates.resources, study)
 RUN_STEP = "{params.launch:q} {params.step:q} {log:q}"
 
 
@@ -86,6 +91,7 @@ def begin():
         or_refuse(check_device, study)
     if not IN_COMPARE:
         or_refuse(preflight, study, RESULTS)
+    or_refuse(lock_for_run, RESULTS)
     study.save_settings()
 
 

@@ -2,7 +2,6 @@ rule freeze_discovery_prompts:
     """Draw the prompts of a block of discovery seeds."""
     input:
         unpack(lambda w: study.exported(w.task, "architecture", "tokenizer")),
-        words=lambda w: study.word_lists(w.task),
         prompts=TASK / "prompts.h5",
     output:
         prompts=TASK / "discovery/prompts/{block}.h5",
@@ -10,14 +9,18 @@ rule freeze_discovery_prompts:
         LOGS / "freeze_discovery_prompts/{task}/{block}.log",
     wildcard_constraints:
         task=TEMPLATE_TASKS,
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step(
             "freeze_discovery_prompts",
             lambda w: {
-                "builder": study[w.task].spec.builder,
+                **study.template_settings(w.task),
                 "seeds": study[w.task].discovery_blocks[w.block],
                 "prompts": study[w.task].discovery.prompts,
                 "donor_draws": 1,
@@ -40,6 +43,8 @@ rule search_circuits:
     conda:
         ENV
     threads: cfg.compute.threads
+    resources:
+        **needs(estimates.search),
     params:
         launch=launch,
         step=step("search_circuits", lambda w: study.search_settings(w.task, w.method)),
@@ -56,8 +61,12 @@ rule extract_circuits:
         circuits=TASK / "circuits/{method}/{block}.json",
     log:
         LOGS / "extract_circuits/{task}/{method}/{block}.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step("extract_circuits", lambda w: {"size": study[w.task].discovery.size}),
@@ -73,8 +82,12 @@ rule draw_random_circuits:
         circuits=TASK / "circuits/random/{block}.json",
     log:
         LOGS / "draw_random_circuits/{task}/{block}.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step(
@@ -101,8 +114,12 @@ for key in DISCOVERING:
             **study.found_circuits(key),
         log:
             LOGS / f"write_circuits/{key}.log",
+        localrule: True
         conda:
             ENV
+        threads: 1
+        resources:
+            **needs(),
         params:
             launch=launch,
             step=step("write_circuits"),

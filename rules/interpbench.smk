@@ -9,8 +9,12 @@ rule import_case:
     log:
         LOGS / "import_case/{case}.log",
     priority: 1  # if the weights can't be fetched, say so before any heavy work
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step("import_case", lambda w: {"folder": cfg.models.folders.get("interpbench")}),
@@ -28,6 +32,9 @@ rule train_stand_in:
         LOGS / "train_stand_in/{case}.log",
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(estimates.training),
     params:
         launch=launch,
         step=step("train_stand_in", lambda w: {"seed": cfg.models.stand_in_seed}),
@@ -43,8 +50,12 @@ rule close_nodes:
         closure=TASK / "closure/unvalidated.json",
     log:
         LOGS / "close_nodes/{task}.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step("close_nodes"),
@@ -67,6 +78,9 @@ rule validate_closure:
         task=study.pattern(CASES),
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(estimates.cache),
     params:
         launch=launch,
         step=step("validate_closure", lambda w: study.model_settings(w.task) | {"dtype": "float64"}),
@@ -84,8 +98,12 @@ rule write_case_tables:
         stand_ins=table("stand_ins"),
     log:
         LOGS / "write_case_tables.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step("write_case_tables", lambda w: {"tasks": [study[task].labels for task in CASES]}),

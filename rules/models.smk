@@ -12,6 +12,8 @@ rule export_model:
     conda:
         ENV
     threads: cfg.compute.threads
+    resources:
+        **needs(estimates.export),
     params:
         launch=launch,
         step=step("export_model", lambda w: {"source": study.sources[w.model]}),

@@ -24,8 +24,12 @@ rule plot_bands:
         ),
     log:
         LOGS / "plot_bands/{metric}.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step("plot_bands", lambda w: {"titles": study.titles}),
@@ -48,8 +52,12 @@ rule plot_scatter:
         ),
     log:
         LOGS / "plot_scatter/{task}.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step(
@@ -74,8 +82,12 @@ rule plot_methods:
         ),
     log:
         LOGS / "plot_methods/{metric}.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step("plot_methods", lambda w: {"titles": study.titles}),
@@ -96,8 +108,12 @@ rule plot_restoration:
         ),
     log:
         LOGS / "plot_restoration.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step("plot_restoration"),
@@ -122,8 +138,12 @@ rule summarise:
         ),
     log:
         LOGS / "summarise.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step(
@@ -144,7 +164,6 @@ rule write_report:
         **study.task_files(study.tasks, "scores", "prompts"),
         summary=RESULTS / "summary.txt",
         tables=ALL_TABLES,
-        captions=[study.resources / f"captions/{Path(path).stem}.rst" for path in ALL_TABLES],
         scatter=expand(rules.plot_scatter.output, task=study.tasks),
         bands=expand(
             rules.plot_bands.output, metric=study.metrics if study.where(lambda t: t.edits) else []
@@ -155,8 +174,12 @@ rule write_report:
         report=RESULTS / "report.html",
     log:
         LOGS / "write_report.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step(
@@ -166,6 +189,7 @@ rule write_report:
                     key: plan.labels | {"title": plan.spec.title}
                     for key, plan in study.plans.items()
                 },
+                "resources": {"captions": [f"captions/{Path(p).stem}.rst" for p in ALL_TABLES]},
                 "template": sha256(PACKAGE / "report/page.html"),
             },
         ),

@@ -12,8 +12,12 @@ rule find_cases:
         cases=TASK / "restoration/qualifying.json",
     log:
         LOGS / "find_cases/{task}.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step(
@@ -37,8 +41,12 @@ rule select_cohort:
         cohort=RESULTS / "cohorts/{suite}.json",
     log:
         LOGS / "select_cohort/{suite}.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step("select_cohort", lambda w: study.cohort_settings(w.suite)),
@@ -60,6 +68,8 @@ rule restore_cases:
     conda:
         ENV
     threads: cfg.compute.threads
+    resources:
+        **needs(estimates.restoration),
     params:
         launch=launch,
         step=step(
@@ -87,8 +97,12 @@ rule write_restoration_tables:
         restoration_cohort=table("restoration_cohort"),
     log:
         LOGS / "write_restoration_tables.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step(

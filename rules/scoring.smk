@@ -11,6 +11,8 @@ rule score_circuits:
     conda:
         ENV
     threads: cfg.compute.threads
+    resources:
+        **needs(estimates.shard),
     params:
         launch=launch,
         step=step(

@@ -12,8 +12,12 @@ rule read_prompts:
         LOGS / "read_prompts/{task}.log",
     wildcard_constraints:
         task=FILE_TASKS,
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step("read_prompts", lambda w: study.reading_settings(w.task)),
@@ -32,8 +36,12 @@ rule sample_discovery_prompts:
         LOGS / "sample_discovery_prompts/{task}/{block}.log",
     wildcard_constraints:
         task=FILE_TASKS,
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step(
@@ -58,8 +66,12 @@ rule read_circuit:
     wildcard_constraints:
         task=study.pattern(study.of_suite("user")),
         shard="reference|user/.+",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step("read_circuit", lambda w: study.circuit_settings(w.task, w.shard)),
@@ -77,8 +89,12 @@ rule write_verdicts:
         texts=RESULTS / "tasks/verdicts.json",
     log:
         LOGS / "write_verdicts.log",
+    localrule: True
     conda:
         ENV
+    threads: 1
+    resources:
+        **needs(),
     params:
         launch=launch,
         step=step("write_verdicts", lambda w: study.verdict_settings()),

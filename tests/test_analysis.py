@@ -11,7 +11,7 @@ from misrank import Circuit
 from misrank.analysis import circuit_tables, pair_tables
 from misrank.analysis.bootstrap import bootstrap
 from misrank.analysis.cells import TaskResult
-from misrank.analysis.metrics import Outputs, by_prompt
+from misrank.analysis.outputs import Outputs, by_prompt
 from misrank.analysis.pairs import find_pairs
 from misrank.analysis.scores import Scores
 from misrank.graph import Graph
@@ -36,14 +36,14 @@ def test_metrics_by_hand():
         "positive": np.array([[[True, True, False]] * 2]),
     }
     exact, semantic = (Outputs(**outputs, semantic_agreement=flag) for flag in (False, True))
-    assert by_prompt("kl", exact) == [-1.5]
-    assert by_prompt("ld", exact) == pytest.approx([(math.log(2) + math.log(0.2)) / 2])
-    assert by_prompt("pd", exact) == pytest.approx([(0.3 - 0.3) / 2])
-    assert by_prompt("agreement", exact) == [0.5]  # it repeats the intact model's mistake
-    assert by_prompt("agreement", semantic) == [0.5]  # the first answer is in P
+    assert by_prompt(METRICS["kl"], exact) == [-1.5]
+    assert by_prompt(METRICS["ld"], exact) == pytest.approx([(math.log(2) + math.log(0.2)) / 2])
+    assert by_prompt(METRICS["pd"], exact) == pytest.approx([(0.3 - 0.3) / 2])
+    assert by_prompt(METRICS["agreement"], exact) == [0.5]  # it repeats the intact model's mistake
+    assert by_prompt(METRICS["agreement"], semantic) == [0.5]  # the first answer is in P
     outputs["intact_option_logits"] = np.array([[[[0, 9, 0], [0, 0, 9]]]])
-    assert by_prompt("agreement", Outputs(**outputs, semantic_agreement=False)) == [1]
-    assert by_prompt("agreement", Outputs(**outputs, semantic_agreement=True)) == [0.5]
+    assert by_prompt(METRICS["agreement"], Outputs(**outputs, semantic_agreement=False)) == [1]
+    assert by_prompt(METRICS["agreement"], Outputs(**outputs, semantic_agreement=True)) == [0.5]
 
 
 def test_the_tolerance_grows_with_the_values():

@@ -12,7 +12,8 @@ import torch
 import dense
 import misrank
 from misrank import Circuit, Context, MisrankError
-from misrank.analysis.metrics import METRICS, Outputs
+from misrank.analysis.metrics import METRICS
+from misrank.analysis.outputs import Outputs
 from misrank.circuit import component_names
 from misrank.discovery import acdc, eap, edge_sp, objectives
 from misrank.discovery.objectives import kl_from_intact, objective

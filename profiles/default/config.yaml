@@ -1,3 +1,5 @@
 # Snakemake reads this profile by itself.
 # Outputs are written atomically, so a job that was killed can always simply run again.
 rerun-incomplete: true
+# misrank locks the results folder itself, in a way that needs no --unlock after a crash.
+nolock: true

@@ -2,12 +2,14 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 from misrank.errors import MisrankError
+from misrank.workflow.home import workflow_folder
 
 
 def parser() -> argparse.ArgumentParser:
@@ -51,6 +53,18 @@ def parser() -> argparse.ArgumentParser:
         description=about.capitalize() + ".",
         usage="misrank run [SNAKEMAKE ARGUMENTS]",
     )
+    about = "trace a table to its weights, settings, code and versions, and check every hash"
+    audit = commands.add_parser("audit", help=about, description=about.capitalize() + ".")
+    add = audit.add_argument
+    add("table", metavar="TABLE", help="such as results/tables/misranking.csv, or any other result")
+    add("--json", action="store_true", help="print JSON instead")
+    add(
+        "--cell",
+        metavar="COLUMN=VALUE",
+        nargs="+",
+        help="list the pairs behind one row, as in: task=ioi method=edit pair_type=R-C "
+        "intervention=mean metric=kl",
+    )
     return top
 
 
@@ -60,9 +74,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     for_snakemake = argv[1:] if argv[:1] == ["run"] and argv[1:] not in (["-h"], ["--help"]) else []
     arguments = parser().parse_args(argv[: len(argv) - len(for_snakemake)])
-    from misrank.workflow import commands
-
     try:
+        if arguments.command == "audit":
+            from misrank.audit.command import audit
+
+            resources = workflow_folder() / "resources"
+            return audit(arguments.table, arguments.cell, arguments.json, resources)
+        from misrank.workflow import commands
+
         if arguments.command == "init":
             return commands.init(arguments.folder)
         if arguments.command == "run":
@@ -70,6 +89,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return commands.compare(arguments)
     except MisrankError as error:
         print(error, file=sys.stderr)
+    except BrokenPipeError:  # as under `head`; Python would complain again when it flushes
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         print(f"{error.filename}: {error.strerror}.", file=sys.stderr)
     except KeyboardInterrupt:

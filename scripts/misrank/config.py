@@ -278,6 +278,10 @@ class Scoring(Section):
     full_logits: bool = False
 
 
+class Replication(Section):
+    prompt_seeds: Annotated[list[Seed], Distinct, Field(max_length=100)] = [1, 2, 3, 4, 5]
+
+
 class Compute(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: Positive = 1
@@ -296,6 +300,7 @@ class Config(Section):
     analysis: Analysis = Analysis()
     bootstrap: Bootstrap = Bootstrap()
     restoration: Restoration = Restoration()
+    replication: Replication = Replication()
     suites: Suites = Suites()
     compute: Compute = Compute()
 

@@ -15,6 +15,10 @@ def band_label(band: Band) -> str:
     return "one" if band == "one" else f"{100 * band:.10g}%"
 
 
+def band_of(label: str) -> Band:
+    return "one" if label == "one" else float(Fraction(label.removesuffix("%")) / 100)
+
+
 def swap_count(band: Band, size: int) -> int:
     if band == "one":
         return 1

@@ -62,6 +62,11 @@ def verified(original: Original) -> tuple[Model, float]:
         gap = float((ours.log_softmax(-1) - theirs.log_softmax(-1)).abs().max())
         if gap <= TOLERANCE:
             return model, gap
+    if not theirs.isfinite().all():
+        raise MisrankError(
+            f"The model {original.name!r} gives logits that are not finite, even in float64. "
+            "Its weights are damaged: use another checkpoint."
+        )
     raise MisrankError(
         f"The engine does not reproduce the model {original.name!r}: log-probabilities differ by "
         f"{gap:.3g}, and at most {TOLERANCE} is allowed. It has a feature that the engine lacks. "

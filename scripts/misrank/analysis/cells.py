@@ -127,12 +127,7 @@ def select(
     for result in scope:
         pairs, q = result.pairs, result.scores.q
         swaps = None if band is None else swap_count(band, len(result.reference or ()))
-        groups = [
-            index
-            for index, group in enumerate(pairs.groups)
-            if group.method in methods and group.pair_type == pair_type
-            if swaps in (None, group.swaps)
-        ]
+        groups = pairs.groups_of(methods, pair_type, swaps)
         chosen = np.isin(pairs.group, groups)
         gap_pp = 100 * np.abs(q[pairs.first] - q[pairs.second])
         own = [result.scores.metrics.index(metric) for metric in metrics]

@@ -91,9 +91,7 @@ def metric_overlap(results: Sequence[TaskResult]) -> Iterator[Row]:
 def misranked_pairs(result: TaskResult) -> pd.DataFrame:
     scores, pairs = result.scores, result.pairs
     i, m, pair = np.nonzero(pairs.misranked)
-    first_is_better = pairs.q_order[pair] > 0
-    better = np.where(first_is_better, pairs.first[pair], pairs.second[pair])
-    worse = np.where(first_is_better, pairs.second[pair], pairs.first[pair])
+    better, worse = (side[pair] for side in pairs.by_q)
     q, f = scores.q, scores.mean("validation")
 
     def named(names: Sequence[str], indices: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Pairs of equal-size circuits, and the order in which Q and F put them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -37,6 +37,23 @@ class Pairs:
     def misranked(self) -> NDArray[np.bool_]:
         """[intervention, metric, pair]: neither Q nor F ties, and they disagree."""
         return self.q_order * self.f_order < 0
+
+    @property
+    def by_q(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """[pair]: the better circuit and the worse. In a tie, the first and the second."""
+        swapped = self.q_order < 0
+        return np.where(swapped, self.second, self.first), np.where(
+            swapped, self.first, self.second
+        )
+
+    def groups_of(self, methods: Container[str], pair_type: str, swaps: int | None) -> list[int]:
+        """The groups that make up a cell, or its part in one band."""
+        return [
+            index
+            for index, group in enumerate(self.groups)
+            if group.method in methods and group.pair_type == pair_type
+            if swaps in (None, group.swaps)
+        ]
 
 
 def find_pairs(entries: Sequence[Entry], scores: Scores, tolerance: Tolerance) -> Pairs:

@@ -16,8 +16,7 @@ from misrank.tolerance import at_least
 def qualifying(task: str, scores: Scores, pairs: Pairs, min_deficit_pp: float) -> Iterator[Case]:
     """Pairs that `kl` misranks on both splits, with a large enough deficit."""
     kl, q, f = scores.metrics.index("kl"), scores.q, scores.mean("validation")
-    better = np.where(pairs.q_order > 0, pairs.first, pairs.second)
-    worse = np.where(pairs.q_order > 0, pairs.second, pairs.first)
+    better, worse = pairs.by_q
     gap_pp = 100 * (q[better] - q[worse])
     # Two pools can hold the same pair. It counts once, and as R-C if it is that in either.
     is_cc = np.array([group.pair_type == "C-C" for group in pairs.groups], dtype=bool)[pairs.group]

@@ -19,8 +19,10 @@ from typing import Any
 
 from misrank.errors import MisrankError
 from misrank.steps.cost import Usage, cost
+from misrank.steps.faults import lack_of_room, with_halving
 from misrank.steps.job import Job, logger
 from misrank.storage.atomic import atomic
+from misrank.storage.locks import lock_for_job
 from misrank.storage.provenance import Ledger, versions
 
 REFUSED = 3  # the exit status after a message that explains itself; rules/common.smk knows it
@@ -28,25 +30,30 @@ REFUSED = 3  # the exit status after a message that explains itself; rules/commo
 
 def run(launch: dict[str, Any], step: dict[str, Any]) -> None:
     started, clock = datetime.now(UTC), time.monotonic()
+    ledger = Ledger(Path(launch["results"]))
+    lock_for_job(ledger.results)
     # Most jobs are short, and the collector would search torch's many new objects again and again.
     gc.disable()
     module = import_module(f"misrank.steps.{step['rule']}")
     gc.freeze()
     gc.enable()
-    ledger = Ledger(Path(launch["results"]))
     inputs = {name: list(map(Path, paths)) for name, paths in launch["inputs"].items()}
     inputs |= {name: [Path(path)] for name, path in step["settings"].get("files", {}).items()}
+    for name, paths in step["settings"].get("resources", {}).items():
+        inputs[name] = [Path(launch["resources"], path) for path in paths]
     outputs = {name: Path(path) for name, path in launch["outputs"].items()}
     upstream = ledger.describe_inputs(chain(*inputs.values()))
     ready = Usage.now()
     with ExitStack() as stack:
         temporary = {name: stack.enter_context(atomic(path)) for name, path in outputs.items()}
         job = Job(launch["wildcards"], step["settings"], inputs, temporary, **launch["compute"])
-        module.run(job)
+        with_halving(module.run, job)
         record = {
             **step,
             "wildcards": job.wildcards,
             **upstream,
+            "folders": {"working": str(Path.cwd()), "results": str(ledger.results.resolve())},
+            "commit": launch["commit"],
             "versions": versions(),
             "platform": platform.platform(),
             "device": "cpu",
@@ -66,17 +73,24 @@ def main(launch_json: str, step_json: str, log: str) -> int:
     label = " ".join([step["rule"], *launch["wildcards"].values()])
     terminal = logging.StreamHandler()
     terminal.setLevel(logging.INFO)
-    for handler in (terminal, logging.FileHandler(log, "w", encoding="utf-8")):
+    for handler in (terminal, logging.FileHandler(log, "w", "utf-8")):
         handler.setFormatter(logging.Formatter("%(job)s: %(message)s", defaults={"job": label}))
         logger.addHandler(handler)
     logger.setLevel(logging.DEBUG)
     logger.propagate = False
+    logging.raiseExceptions = False  # the log may be on a disk that is full
     try:
         run(launch, step)
     except MisrankError as error:
         logger.error(f"Error: {error}")
         return REFUSED
-    except Exception:
+    except Exception as error:
+        if cause := lack_of_room(error):
+            logger.error(
+                f"Error: {cause}, in {Path(launch['results']).absolute()}. Make room there and run "
+                "again; what was finished is kept."
+            )
+            return REFUSED
         logger.exception("failed")
         return 1
     return 0

@@ -33,7 +33,7 @@ class CachedSplit:
     split: Split
     positions: list[int]
     cache: Cache
-    means: Cache
+    means: Cache | None
     batch_size: int | None
 
     def __post_init__(self) -> None:
@@ -55,6 +55,7 @@ class CachedSplit:
         if intervention == "resample":
             draws = [self._signals(donors[rows]) for donors in self.split.donors]
         elif intervention == "mean":
+            assert self.means is not None
             means = self.means.read([self.means.lengths.tolist().index(tokens.shape[1])])
             draws = [constant(means.to(self.model))]
         else:
@@ -88,17 +89,18 @@ class CachedSplit:
 
 @contextmanager
 def open_splits(job: Job) -> Iterator[dict[str, CachedSplit]]:
-    """The validation and test splits of a job whose inputs are a task's model and caches."""
+    """The splits whose caches are among a job's inputs."""
     model, prompts = open_model(job), read_prompts(job.input("prompts"))
     with ExitStack() as stack:
         caches = {
             name: stack.enter_context(open_activations(job.input(name)))
             for name in (*SCORED_SPLITS, "mean_bank")
+            if name in job.inputs
         }
-        means = caches["mean_bank"]
+        means = caches.pop("mean_bank", None)
         yield {
             name: CachedSplit(
                 model, prompts.splits[name], prompts.positions, caches[name], means, job.batch_size
             )
-            for name in SCORED_SPLITS
+            for name in caches
         }

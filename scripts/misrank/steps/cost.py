@@ -17,7 +17,7 @@ class Usage(NamedTuple):
 
 
 def cost(ready: Usage) -> dict[str, object]:
-    """Up to `ready` the job started, imported and hashed. Later reads and writes are kernel time."""
+    """Until `ready` the job imported and hashed. Its later reads and writes are kernel time."""
     now = Usage.now()
     seconds = {
         "start_up": sum(ready),

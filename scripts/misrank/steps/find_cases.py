@@ -6,17 +6,20 @@ would rerun every search.
 
 from dataclasses import asdict
 
+from misrank.analysis.outputs import agreement, kl
 from misrank.analysis.pairs import find_pairs
 from misrank.restoration.cohort import qualifying
-from misrank.steps.compute_scores import scores_of
 from misrank.steps.job import Job
+from misrank.steps.shard_scores import scores_of
 from misrank.storage.circuits import read_entries
+from misrank.storage.prompts import read_prompts
 from misrank.storage.records import write_record
 from misrank.tolerance import Tolerance
 
 
 def run(job: Job) -> None:
-    settings, scores = job.settings, scores_of(job, ["kl", "agreement"])
+    settings, prompts = job.settings, read_prompts(job.input("prompts"))
+    scores = scores_of(job.inputs["shards"], prompts, {"kl": kl, "agreement": agreement})
     tolerance = Tolerance(settings["atol"], settings["rtol"])
     pairs = find_pairs(read_entries(job.inputs["circuits"]), scores, tolerance)
     cases = qualifying(job.wildcards["task"], scores, pairs, settings["min_deficit_pp"])

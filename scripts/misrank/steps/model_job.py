@@ -5,12 +5,15 @@ import torch
 from misrank.engine.linear import uses_onednn
 from misrank.models.model import Model
 from misrank.models.placement import place
+from misrank.steps.gpus import own_device
 from misrank.steps.job import Job
 
 
 def open_model(job: Job) -> Model:
     torch.set_num_threads(job.threads)
-    place_model = place(job.settings["dtype"], job.device, job.settings["fold_value_biases"])
+    place_model = place(
+        job.settings["dtype"], own_device(job.device), job.settings["fold_value_biases"]
+    )
     model = place_model(Model.read(job.input("architecture"), job.input("weights")))
     if model.device.type == "cuda":
         job.notes["device"] = f"cuda ({torch.cuda.get_device_name(model.device)})"

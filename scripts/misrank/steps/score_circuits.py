@@ -20,13 +20,16 @@ def run(job: Job) -> None:
             tensors["logits"] = logits
         return {key: tensor.cpu().numpy() for key, tensor in tensors.items()}
 
+    interventions = job.settings.get("interventions", INTERVENTIONS)
     with open_splits(job) as splits, create_shard(job.outputs["logits"], identities) as shard:
-        runs = sum(len(c.split) * (len(c.split.donors) + 2) for c in splits.values())
+        runs = sum(
+            len(c.split) * (len(c.split.donors) + len(interventions) - 1) for c in splits.values()
+        )
         progress = Progress(len(circuits) * runs, "prompt runs")
         for name, cached, rows in ((n, c, rows) for n, c in splits.items() for rows in c.blocks):
             intact = kept(cached, rows, cached.intact_logits(rows), "The intact model")
             shard.write(f"{name}/{INTACT}", (1, 1, len(cached.split)), (0, 0, rows), intact)
-            for intervention in INTERVENTIONS:
+            for intervention in interventions:
                 contexts = cached.contexts(intervention, rows)
                 shape = (len(circuits), len(contexts), len(cached.split))
                 for draw, context in enumerate(contexts):

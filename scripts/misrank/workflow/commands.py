@@ -12,18 +12,13 @@ import yaml
 
 from misrank.errors import MisrankError
 from misrank.storage.atomic import atomic
+from misrank.storage.locks import lock_for_run
+from misrank.workflow.home import workflow_folder
 from misrank.workflow.preflight import preflight
 from misrank.workflow.study import Study
 
 _MARK = "# Written by `misrank compare`, which will overwrite it. `misrank run` here repeats it.\n"
 _SAYS_WHERE = ("-c", "--cores", "-j", "--jobs", "--profile", "-e", "--executor")
-
-
-def workflow_folder() -> Path:
-    """The checkout that this code is in, or else the copy that the wheel carries."""
-    package = Path(__file__).resolve().parents[1]
-    is_checkout = package.parent.name == "scripts" and (package.parents[1] / "Snakefile").is_file()
-    return package.parents[1] if is_checkout else package.parent / "misrank_workflow"
 
 
 def init(folder: Path) -> int:
@@ -32,10 +27,13 @@ def init(folder: Path) -> int:
         raise MisrankError(f"{config} exists already. Edit it, or name another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(workflow_folder() / "config.yaml", config)
-    shutil.copyfile(workflow_folder() / "resources/paper.yaml", folder / "paper.yaml")
+    if not (preset := folder / "paper.yaml").exists():
+        shutil.copyfile(workflow_folder() / "resources/paper.yaml", preset)
+    if not (profile := folder / "profiles/slurm").exists():
+        shutil.copytree(workflow_folder() / "profiles/slurm", profile)
     print(
-        f"Wrote {config}, and paper.yaml with the paper's sizes. Edit it, then type `misrank run` "
-        "there."
+        f"Wrote {config}. Edit it, then type `misrank run` there.\n"
+        "Beside it are paper.yaml, with the paper's sizes, and profiles/slurm, for a cluster."
     )
     return 0
 
@@ -83,6 +81,7 @@ def compare(arguments: Namespace) -> int:
     preflight(
         Study(values, str(workflow_folder())), out
     )  # a refusal must leave the folder as it is
+    os.close(lock_for_run(out))
     with atomic(config) as temporary:
         temporary.write_text(_MARK + yaml.safe_dump(values, sort_keys=False), encoding="utf-8")
     status = _snakemake(

@@ -2,8 +2,11 @@
 
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
+from misrank.config import Config
 from misrank.errors import MisrankError
+from misrank.models.architecture import Architecture
 from misrank.padding import lengths
 from misrank.tasks.frozen import SCORED_SPLITS
 from misrank.tasks.registry import SHAPES
@@ -13,7 +16,10 @@ from misrank.workflow.task_plan import TaskPlan
 
 def preflight(study: Study, results: Path) -> None:
     """Reads users' files with the model's tokenizer and shape alone, and adds up the caches."""
-    needed = sum(_check_task(study, study.plans[key], results) for key in study.tasks)
+    needed = sum(
+        _cache_bytes(study.config, plan, _check_task(study, plan, results))
+        for plan in study.plans.values()
+    )
     needed -= sum(path.stat().st_size for path in results.glob("tasks/**/*.h5"))
     existing = next(
         path for path in (results.absolute(), *results.absolute().parents) if path.exists()
@@ -32,50 +38,59 @@ def check_device(study: Study) -> None:
         choose_device("cuda")
 
 
-def _check_task(study: Study, plan: TaskPlan, results: Path) -> float:
-    """The bytes that a task's caches take."""
+class _Extent(NamedTuple):
+    """Of a task's validation and test prompts together."""
+
+    architecture: Architecture | None  # unknown for a case, whose caches are small
+    prompts: int
+    tokens: int
+
+
+def _check_task(study: Study, plan: TaskPlan, results: Path) -> _Extent:
     settings = study.config.prompts
     prompts = settings.validation + settings.test
-    tokens = (
-        prompts
-        * plan.spec.length
-        * (1 + settings.donor_draws * (settings.donors == "counterfactual"))
-    )
-    architecture = SHAPES.get(plan.spec.model)
-    if plan.user:
-        from misrank.inputs.circuit_files import read_circuit
-        from misrank.inputs.dealing import NO_DISCOVERY_PROMPTS
-        from misrank.inputs.prompts import freeze_file
-        from misrank.models.outline import outline
+    sequences = prompts * (1 + settings.donor_draws * (settings.donors == "counterfactual"))
+    extent = _Extent(SHAPES.get(plan.spec.model), prompts, sequences * plan.spec.length)
+    if not plan.user:
+        return extent
+    from misrank.inputs.circuit_files import read_circuit
+    from misrank.inputs.dealing import NO_DISCOVERY_PROMPTS
+    from misrank.inputs.prompts import freeze_file
+    from misrank.models.outline import outline
 
-        export = results / "models" / plan.model  # if there is one, it spares a look at the hub
-        is_exported = (export / "tokenizer.json").is_file() and not Path(plan.source).is_dir()
-        if not (found := outline(str(export) if is_exported else plan.source)):
-            return 0
-        architecture, tokenizer = found
-        for path in filter(None, [plan.user.reference, *plan.user.circuits]):
-            read_circuit(Path(path), architecture, plan.user.size, plan.user.signed)
-        if plan.user.prompts:
-            reading = study.reading_settings(plan.key)
-            files = {name: Path(path) for name, path in reading["files"].items()}
-            splits = freeze_file(files, reading, tokenizer, architecture).splits
-            if plan.discovery.methods and "discovery" not in splits:
-                raise MisrankError(NO_DISCOVERY_PROMPTS.format(plan.name))
-            objectives = {
-                study.search_settings(plan.key, m)["objective"] for m in plan.discovery.methods
-            }
-            if objectives - {"kl"} and not splits["test"].options.size:
-                raise MisrankError(
-                    f"Discovery on the task {plan.name!r} needs answers, and its file has none. "
-                    "Add them, or use methods whose `objective` is `kl`, which EAP can't be."
-                )
-            prompts = sum(len(splits[name]) for name in SCORED_SPLITS)
-            tokens = sum(int(lengths(splits[name].sequences).sum()) for name in SCORED_SPLITS)
-    if architecture is None:  # an InterpBench case, whose caches are small
+    export = results / "models" / plan.model  # if there is one, it spares a look at the hub
+    is_exported = (export / "tokenizer.json").is_file() and not Path(plan.source).is_dir()
+    if not (found := outline(str(export) if is_exported else plan.source)):
+        return extent._replace(architecture=None)
+    architecture, tokenizer = found
+    for path in filter(None, [plan.user.reference, *plan.user.circuits]):
+        read_circuit(Path(path), architecture, plan.user.size, plan.user.signed)
+    if not plan.user.prompts:
+        return extent._replace(architecture=architecture)
+
+    reading = study.reading_settings(plan.key)
+    files = {name: Path(path) for name, path in reading["files"].items()}
+    splits = freeze_file(files, reading, tokenizer, architecture).splits
+    if plan.discovery.methods and "discovery" not in splits:
+        raise MisrankError(NO_DISCOVERY_PROMPTS.format(plan.name))
+    objectives = {study.search_settings(plan.key, m)["objective"] for m in plan.discovery.methods}
+    if objectives - {"kl"} and not splits["test"].options.size:
+        raise MisrankError(
+            f"Discovery on the task {plan.name!r} needs answers, and its file has none. "
+            "Add them, or use methods whose `objective` is `kl`, which EAP can't be."
+        )
+    scored = [splits[name] for name in SCORED_SPLITS]
+    tokens = sum(int(lengths(split.sequences).sum()) for split in scored)
+    return _Extent(architecture, sum(map(len, scored)), tokens)
+
+
+def _cache_bytes(config: Config, plan: TaskPlan, extent: _Extent) -> int:
+    if (architecture := extent.architecture) is None:
         return 0
-    numbers = tokens * architecture.cached_per_token
-    if study.config.scoring.full_logits:
+    numbers = extent.tokens * architecture.cached_per_token
+    if config.scoring.full_logits:
         circuits = 3 + len(plan.discovery.seeds) * len(plan.discovery.methods)
-        circuits += len(study.config.edits.seeds) * len(study.config.edits.bands) * plan.edits
-        numbers += circuits * (settings.donor_draws + 2) * prompts * architecture.d_vocab_out
+        circuits += len(config.edits.seeds) * len(config.edits.bands) * plan.edits
+        runs = circuits * (config.prompts.donor_draws + 2) * extent.prompts
+        numbers += runs * architecture.d_vocab_out
     return numbers * (8 if plan.dtype == "float64" else 4)

@@ -1,6 +1,5 @@
 """A config, turned into the files and settings of each rule."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -32,9 +31,7 @@ class Study:
         self.sources = {p.model: p.source for p in plans if p.spec.suite != "interpbench"}
         # Q is agreement, so that metric is always computed.
         self.metrics = list(dict.fromkeys([*self.config.analysis.metrics, "agreement"]))
-        # Relative where it can be, so that moving the checkout with its results reruns nothing.
-        inside = Path(checkout).is_relative_to(Path.cwd())
-        self.resources = Path(os.path.relpath(checkout) if inside else checkout) / "resources"
+        self.resources = Path(checkout, "resources")
 
     def __getitem__(self, task: str) -> TaskPlan:
         return self.plans[task]
@@ -68,9 +65,6 @@ class Study:
             for kind in kinds
             if kind != "tokenizer" or plan.spec.suite != "interpbench"
         }
-
-    def word_lists(self, task: str) -> list[Path]:
-        return [self.resources / "words" / f"{name}.txt" for name in self[task].spec.word_lists]
 
     def circuit_files(self, task: str, methods: Iterable[str] | None = None) -> list[Path]:
         return [
@@ -107,7 +101,12 @@ class Study:
             for part in range(self[task].suite.restoration_shards)
         ]
 
-    # Settings. Under `files` are users' own, which `step` follows by their contents.
+    # Settings
+
+    def template_settings(self, task: str) -> Settings:
+        spec = self[task].spec
+        words = [f"words/{name}.txt" for name in spec.word_lists]
+        return {"builder": spec.builder, "resources": {"words": words}}
 
     def model_settings(self, task: str) -> Settings:
         return {
@@ -165,6 +164,18 @@ class Study:
             if plan.user
         }
         return {"tasks": tasks, **self.config.bootstrap.model_dump()}
+
+    def replication_settings(self, tasks: Iterable[str]) -> Settings:
+        own = {
+            task: {
+                "labels": self[task].labels,
+                "methods": self[task].methods,
+                "tolerance": self[task].tolerance,
+                "draws": self[task].suite.bootstrap_draws,
+            }
+            for task in tasks
+        }
+        return {"tasks": own, **self.config.bootstrap.model_dump()}
 
     # Restoration
 

@@ -1,0 +1,1 @@
+"""Our results beside the paper's, and the checks that it lacks."""
