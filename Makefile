@@ -4,7 +4,7 @@ BIN := .venv/bin
 PEER := .venv-peer/bin
 READY := .venv/installed
 
-.PHONY: run test lint format bench
+.PHONY: run test lint format bench bench-engine bench-scaling faults slurm
 
 # The default study. Pass more to Snakemake as ARGS="--configfile resources/paper.yaml".
 run: $(READY)
@@ -28,6 +28,20 @@ format: $(READY)
 bench: $(READY) .venv-peer/installed
 	$(BIN)/python benchmarks/compare.py $(PEER)/python $(ARGS)
 	$(BIN)/python benchmarks/restoration.py
+
+# Needs no download and no installation of misrank: make bench-engine BIN=/usr/bin READY=
+bench-engine: $(READY)
+	PYTHONPATH=scripts:tests $(BIN)/python3 benchmarks/offline.py $(ARGS)
+
+bench-scaling: $(READY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/scaling.py
+
+faults: $(READY)
+	PYTHONPATH=tests unshare --map-root-user --mount $(BIN)/python checks/faults.py $(ARGS)
+
+# Needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2.
+slurm: $(READY)
+	PYTHONPATH=tests $(BIN)/python checks/slurm.py
 
 $(READY): envs/requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("misrank needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.11")'

@@ -24,6 +24,7 @@ from misrank.inputs.text import read_words
 from misrank.tasks.base import Materials, build_task
 from misrank.tasks.registry import SHAPES, TASKS
 from misrank.tasks.splits import Dealer
+from timing import fastest
 
 HERE = Path(__file__).parent
 RESOURCES = HERE.parent / "resources"
@@ -96,8 +97,11 @@ def row(theirs: dict, mine: dict, matrix_rate: float) -> dict:
         gap = np.abs(np.subtract(theirs["log_probs"], mine["log_probs"])).max()
         if not gap < 1e-3:
             sys.exit(f"The two sides' log-probabilities differ by {gap}.")
-        share = mine["flops"] / mine["seconds"] / matrix_rate
-        cells |= {"of matrix rate": f"{share:.0%}", "largest gap": f"{gap:.0e}"}
+        cells["largest gap"] = f"{gap:.0e}"
+    if "flops" in mine:
+        least = mine["flops"] / matrix_rate  # seconds, if there were nothing but products
+        cells["of matrix rate"] = f"{least / mine['seconds']:.0%}"
+        cells["ratio at that rate"] = f"{theirs['seconds'] / least:.1f}"
     return cells
 
 
@@ -107,6 +111,8 @@ def main(peer_python: str, *parts: str) -> None:
         for name in parts or ("ioi", "greater_than", "discovery")
     }
     peer = measure(peer_python, "time_peer.py", tasks)
+    for name in tasks.keys() - {"discovery"}:  # its time does not depend on the circuit
+        peer[name]["shard"] = fastest(list(peer[name].values()))
     ours = {
         label: measure(sys.executable, "time_engine.py", tasks, MISRANK_ONEDNN=flag)
         for label, flag in (("plain", "0"), ("oneDNN", "1"))

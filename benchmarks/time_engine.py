@@ -1,7 +1,7 @@
 """Time our engine; see compare.py."""
 
+from collections import deque
 from functools import partial
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -10,43 +10,25 @@ import misrank
 from misrank.discovery import edge_sp
 from misrank.discovery.objectives import kl_from_intact
 from misrank.discovery.problem import Problem
-from misrank.engine.linear import Linear
 from misrank.engine.trials import Trials
-from timing import fastest, result, serve, timed
-
-BATCH_SIZES = (50, 100)
-
-
-def matrix_rate() -> float:
-    """FLOP/s of one large product: a GPT-2 MLP's first layer on 2,048 rows."""
-    linear, x = Linear(torch.randn(768, 3072)), torch.randn(2048, 768)
-    return 2 * 2048 * 768 * 3072 / timed(partial(linear, x), repeats=10)[0]
-
-
-def product_flops(work) -> int:
-    """The FLOP in the weight products that `work` really does."""
-    flops, multiply = [], Linear.__call__
-
-    def counted(linear: Linear, x: torch.Tensor) -> torch.Tensor:
-        flops.append(2 * len(x) * linear.weight.numel())
-        return multiply(linear, x)
-
-    with patch.object(Linear, "__call__", counted):
-        work()
-    return sum(flops)
+from profiling import matrix_rate, profile, shard
+from timing import result, serve, timed
 
 
 def scoring(model, task: dict) -> dict:
     tokens, donors = torch.tensor(task["tokens"]), torch.tensor(task["donors"])
-    runs = {label: [] for label in task["circuits"]}
-    for size in BATCH_SIZES:
-        context = misrank.Context.resample(model, tokens, donors, batch_size=size)
-        for label, edges in task["circuits"].items():
-            run = partial(context.run, misrank.Circuit.from_edges(model.graph, edges), [-1])
-            log_probs = run()[:, 0].log_softmax(-1)[:, ::500].tolist()
-            more = {"flops": product_flops(run), "log_probs": log_probs}
-            runs[label].append(result(timed(run, repeats=3), size, **more))
-    return {label: fastest(found) for label, found in runs.items()}
+    context = misrank.Context.resample(model, tokens, donors)
+    reference = misrank.Circuit.from_edges(model.graph, task["circuits"]["reference"])
+    runs = {}
+    for label, edges in task["circuits"].items():
+        run = partial(context.run, misrank.Circuit.from_edges(model.graph, edges), [-1])
+        log_probs = run()[:, 0].log_softmax(-1)[:, ::500].tolist()
+        more = {"flops": profile(run)[0], "log_probs": log_probs}
+        runs[label] = result(timed(run, repeats=2), "auto", **more)
+
+    circuits, flops = shard(reference), []
+    spent = timed(lambda: flops.append(profile(lambda: deque(context.run_many(circuits), 0))[0]))
+    return runs | {"shard": result(spent / len(circuits), "auto", flops=flops[0] / len(circuits))}
 
 
 def acdc_trial(problem: Problem, task: dict) -> np.ndarray:

@@ -26,7 +26,7 @@ def timed(work: Callable[[], object], repeats: int = 1) -> np.ndarray:
     return min(times, key=lambda spent: spent[0])
 
 
-def result(spent: np.ndarray, batch_size: int, **more: object) -> dict:
+def result(spent: np.ndarray, batch_size: int | str, **more: object) -> dict:
     return {"seconds": spent[0], "user_seconds": spent[1], "batch_size": batch_size, **more}
 
 

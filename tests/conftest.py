@@ -1,5 +1,4 @@
-import shutil
-from dataclasses import replace
+import os
 from pathlib import Path
 
 import pytest
@@ -7,10 +6,9 @@ import torch
 from huggingface_hub import hf_hub_download
 
 import misrank
-from misrank.models.random import random_model
-from misrank.tasks.registry import SHAPES
-from workspace import TARGETS, TINY_STUDY, Workspace
+from workspace import TARGETS, tiny_workspace, write_tiny_export
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each job would compile our modules again
 torch.set_num_threads(1)  # on tiny tensors, threads only wait for each other
 
 
@@ -38,20 +36,15 @@ def tiny_gpt2(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_export(tmp_path_factory, gpt2_tokenizer):
-    """Another such model as the workflow exports it, which opens without TransformerLens."""
-    folder = tmp_path_factory.mktemp("export")
-    shape = replace(SHAPES["gpt2"], d_model=24, d_head=2, d_mlp=48, n_ctx=32)
-    random_model(shape, seed=0).write(folder / "architecture.json", folder / "weights.safetensors")
-    shutil.copyfile(gpt2_tokenizer, folder / "tokenizer.json")
-    return folder
+def tiny_export(tmp_path_factory):
+    """Another such model, which opens without TransformerLens."""
+    return write_tiny_export(tmp_path_factory.mktemp("export"))
 
 
 @pytest.fixture(scope="session")
 def study(tmp_path_factory, tiny_gpt2):
     """A finished run of the real workflow. Tests that would change it take `copy` instead."""
-    workspace = Workspace(tmp_path_factory.mktemp("study"), TINY_STUDY)
-    workspace.change(models={"folders": {"gpt2": str(tiny_gpt2)}})
+    workspace = tiny_workspace(tmp_path_factory.mktemp("study"), tiny_gpt2)
     workspace.snakemake(*TARGETS)
     return workspace
 

@@ -11,6 +11,7 @@ from misrank import Circuit
 from misrank.analysis import circuit_tables, pair_tables
 from misrank.analysis.bootstrap import bootstrap
 from misrank.analysis.cells import TaskResult
+from misrank.analysis.metrics import METRICS
 from misrank.analysis.outputs import Outputs, by_prompt
 from misrank.analysis.pairs import find_pairs
 from misrank.analysis.scores import Scores

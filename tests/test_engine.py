@@ -7,7 +7,7 @@ import torch
 import dense
 from misrank import Circuit, Context, MisrankError
 from misrank.engine import signals
-from misrank.engine.layers import network_of
+from misrank.engine.layers import Mlp, network_of
 from misrank.engine.linear import Linear, full_precision
 from misrank.engine.plan import Attend, Plan, RunMlp
 from misrank.engine.readout import Reader
@@ -127,6 +127,15 @@ def test_the_plan_skips_what_cannot_matter():
 
     assert planned(resample=True) == ([(0, False), (2, True)], 1)
     assert planned(resample=False) == ([(0, False), (2, True)], 2)
+
+
+def test_what_no_prompt_reaches_is_computed_once_under_mean_and_zero(monkeypatch):
+    model, rows = make_model(), []
+    mlp = Mlp.__call__
+    monkeypatch.setattr(Mlp, "__call__", lambda self, x: rows.append(len(x)) or mlp(self, x))
+    circuit = Circuit.from_edges(model.graph, ["m0->m1", "input->m1", "m1->logits"])
+    Context.zero(model, [[1, 2], [3, 4], [5, 6]]).run(circuit)
+    assert rows == [1, 3]
 
 
 def test_folding_value_biases_changes_only_zero_replacement():

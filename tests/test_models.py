@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 import dense
 import misrank
@@ -46,6 +47,15 @@ def test_a_model_that_we_would_get_wrong_is_refused(tiny_gpt2, tmp_path, change,
     (folder / "config.json").write_text(json.dumps(config | change))
     with pytest.raises(MisrankError, match=message):
         misrank.load_model(folder)
+
+
+def test_damaged_weights_are_not_blamed_on_the_engine(tiny_gpt2, tmp_path):
+    path = shutil.copytree(tiny_gpt2, tmp_path / "odd") / "model.safetensors"
+    weights = load_file(tiny_gpt2 / path.name)
+    weights["transformer.ln_f.bias"] = weights["transformer.ln_f.bias"] * torch.nan
+    save_file(weights, path, {"format": "pt"})
+    with pytest.raises(MisrankError, match="gives logits that are not finite"):
+        misrank.load_model(path.parent)
 
 
 def test_a_forward_pass_that_differs_from_the_original_is_refused(tiny_gpt2, monkeypatch):

@@ -20,7 +20,7 @@ from misrank.workflow.preflight import preflight
 from misrank.workflow.study import Study
 from misrank.workflow.task_plan import slug
 from small import make_context
-from workspace import ROOT, Workspace
+from workspace import MODEL_RULES, ROOT, Workspace, documented_reruns
 
 NAME = """=my "own" <script>alert($1$)</script> {task}'s"""
 FILE = "a {b} <script> 'c'.txt"
@@ -124,6 +124,20 @@ def test_the_report_is_whole_and_offline(own_study):
     assert all(link.startswith(("#", "data:")) for link in re.findall('(?:src|href)="(.*?)"', page))
     assert page.count("<img") == 6 and page.count("Provenance:") == page.count('class="sortable"')
     assert f"{own_study.table('misranked_pairs')['deficit_pp'].max():.1f} points lost" in page
+
+
+def test_a_users_file_counts_by_its_contents(own_study, tmp_path):
+    copy = own_study.copy(tmp_path / "copy")
+    (copy.folder / "prompts.csv").touch()
+    (copy.folder / FILE).write_text((TUTORIAL / "without_movers.txt").read_text())
+    pending = copy.pending("tables")
+    rules = "read_circuit score_circuits compute_scores find_pairs bootstrap_pairs write_tables"
+    rules += " write_verdicts find_cases select_cohort restore_cases write_restoration_tables"
+    assert pending == dict.fromkeys(rules.split(), 1)
+    assert documented_reruns("One of your circuit files") == MODEL_RULES & pending.keys()
+    with (copy.folder / "prompts.csv").open("a") as file:
+        file.write("\n")
+    assert documented_reruns("Your prompt file") == MODEL_RULES & copy.pending("tables").keys()
 
 
 def test_a_bad_file_is_refused_before_any_job_and_leaves_the_results(own_study, tmp_path):

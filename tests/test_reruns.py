@@ -1,7 +1,8 @@
-"""What a change reruns, and what happens when something is wrong."""
+"""What a change reruns."""
 
 import subprocess
 import sys
+from collections import Counter
 
 import h5py
 import pandas as pd
@@ -9,31 +10,171 @@ import pytest
 import torch
 
 from misrank.workflow import digest
-from workspace import TARGETS, Workspace
-
-MODEL_RULES = {"export_model", "cache_mean_bank", "cache_activations", "score_circuits"}
-MODEL_RULES |= {"train_stand_in", "validate_closure", "search_circuits", "restore_cases"}
+from workspace import MODEL_RULES, TARGETS, TINY_STUDY, Workspace, documented_reruns
 
 
-def test_a_second_run_does_nothing(copy):
-    assert "Nothing to be done" in copy.snakemake(*TARGETS)
+def setting(**values):
+    return lambda workspace: workspace.change(**values)
 
 
-def test_where_and_how_jobs_run_reruns_nothing(copy):
-    assert (
-        copy.change(compute={"batch_size": 3, "threads": 2, "device": "cpu"}).pending(*TARGETS)
-        == {}
-    )
+def appended(path, text):
+    def change(workspace):
+        with (workspace.reinstall().checkout / path).open("a") as file:
+            file.write(text)
+
+    return change
 
 
-def test_a_change_to_the_bootstrap_runs_no_model(copy):
-    copy.change(bootstrap={"seed": 1}, suites={"human": {"bootstrap_draws": 50}})
-    assert copy.pending("tables").keys() == {"bootstrap_pairs", "write_tables", "write_verdicts"}
+def jobs(*parts, **counts):
+    return dict(sum(map(Counter, [*parts, counts]), Counter()))
 
 
-def test_a_change_of_metrics_runs_no_model(copy):
-    pending = copy.change(analysis={"metrics": ["pd"]}).pending()
-    assert "compute_scores" in pending and not MODEL_RULES & pending.keys()
+def scores(tasks):
+    return jobs(compute_scores=tasks, find_pairs=tasks, bootstrap_pairs=tasks)
+
+
+def cohorts(tasks, suites, restored):
+    found = jobs(find_cases=tasks, select_cohort=suites, restore_cases=restored)
+    return jobs(found, write_restoration_tables=1, plot_restoration=1)
+
+
+# The tiny study has two tasks on one model, and a case. They have 2, 4 and 7 shards.
+TABLES = jobs(write_tables=1, plot_bands=1, plot_scatter=1, plot_methods=1, summarise=1)
+ONE_LANGUAGE_TASK = jobs(scores(1), cohorts(1, 1, 2), TABLES)
+EVERY_TASK = jobs(scores(3), cohorts(3, 2, 3), TABLES)
+CACHES = jobs(cache_mean_bank=1, cache_activations=2)
+CODE = "\nCHANGED = True\n"
+OVERRIDES = TINY_STUDY["discovery"]["per_task"]
+PACKAGE = "scripts/misrank"
+# By the rows of the table in docs/reruns.md.
+CHANGES = {
+    "One more seed of edits": (
+        setting(edits={"seeds": [810, 811, 5]}),
+        jobs(EVERY_TASK, edit_reference=3, score_circuits=3),
+    ),
+    "A band": (
+        setting(edits={"bands": ["one", 0.1, 0.75]}),
+        jobs(EVERY_TASK, edit_reference=3, score_circuits=3),
+    ),
+    "One more task": (
+        setting(
+            tasks=["ioi", *TINY_STUDY["tasks"]],
+            discovery={"per_task": [*OVERRIDES, {"tasks": ["ioi"], "methods": []}]},
+        ),
+        jobs(
+            scores(1),
+            cohorts(1, 1, 3),
+            TABLES,
+            CACHES,
+            freeze_prompts=1,
+            load_reference=1,
+            edit_reference=1,
+            score_circuits=2,
+        ),
+    ),
+    "One more discovery method": (
+        setting(
+            discovery={
+                "per_task": [
+                    *OVERRIDES,
+                    {"tasks": ["acronym"], "methods": ["acdc", "eap"]},
+                ]
+            }
+        ),
+        jobs(ONE_LANGUAGE_TASK, search_circuits=1, extract_circuits=1, score_circuits=1),
+    ),
+    "A method's setting": (
+        setting(discovery={"eap_ig": {"steps": 3}}),
+        jobs(
+            scores(1),
+            cohorts(1, 1, 1),
+            TABLES,
+            search_circuits=1,
+            extract_circuits=1,
+            score_circuits=1,
+        ),
+    ),
+    "The size of discovered circuits": (
+        setting(discovery={"size": 20}),
+        jobs(
+            scores(2),
+            cohorts(2, 2, 3),
+            TABLES,
+            extract_circuits=5,
+            draw_random_circuits=2,
+            score_circuits=7,
+        ),
+    ),
+    "The list of metrics": (setting(analysis={"metrics": ["kl", "pd"]}), jobs(scores(3), TABLES)),
+    "The code of `ld`, `pd` or a new metric": (
+        appended(f"{PACKAGE}/analysis/metrics.py", CODE),
+        jobs(scores(3), TABLES),
+    ),
+    "A suite's tolerance": (
+        setting(suites={"interpbench": {"atol": 1e-9}}),
+        jobs(cohorts(1, 1, 1), TABLES, find_pairs=1, bootstrap_pairs=1),
+    ),
+    "The bootstrap's seed or draws": (
+        setting(bootstrap={"seed": 1}),
+        jobs(TABLES, bootstrap_pairs=3, write_verdicts=1),
+    ),
+    "The seed of restoration": (
+        setting(restoration={"seed": 1}),
+        jobs(cohorts(0, 2, 3), summarise=1),
+    ),
+    "A word list": (
+        appended("resources/words/acronym_words.txt", "Zebra\n"),
+        jobs(
+            ONE_LANGUAGE_TASK,
+            CACHES,
+            freeze_prompts=1,
+            freeze_discovery_prompts=1,
+            search_circuits=1,
+            extract_circuits=1,
+            score_circuits=4,
+        ),
+    ),
+    "A reference": (
+        appended("resources/references/acronym.txt", "a0.h0\n"),
+        jobs(
+            ONE_LANGUAGE_TASK,
+            load_reference=1,
+            edit_reference=1,
+            extract_circuits=1,
+            draw_random_circuits=1,
+            score_circuits=4,
+        ),
+    ),
+    "The code that runs circuits": (
+        appended(f"{PACKAGE}/engine/execute.py", CODE),
+        jobs(
+            EVERY_TASK,
+            validate_closure=1,
+            write_case_tables=1,
+            edit_reference=1,
+            draw_random_circuits=1,
+            search_circuits=5,
+            extract_circuits=5,
+            score_circuits=13,
+        ),
+    ),
+    "The code of a figure": (appended(f"{PACKAGE}/report/bands.py", CODE), jobs(plot_bands=1)),
+    "A comment in the config": (appended("config.yaml", "# Why.\n"), {}),
+    "A comment in the code": (appended(f"{PACKAGE}/engine/layers.py", "# Why.\n"), {}),
+    "The batch size, the threads or the device": (
+        setting(compute={"batch_size": 3, "threads": 2, "device": "cuda"}),
+        {},
+    ),
+    "Reinstalling, or moving the study's folder": (Workspace.reinstall, {}),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_change_reruns_just_what_it_affects(copy, name):
+    change, expected = CHANGES[name]
+    change(copy)
+    assert copy.pending(*TARGETS) == expected
+    assert documented_reruns(name) == MODEL_RULES & expected.keys()
 
 
 def test_one_more_seed_scores_only_new_shards(study, copy):
@@ -54,21 +195,6 @@ def test_shard_size_and_core_count_change_nothing(study, copy):
     for name in ("scores", "circuits", "misranking", "misranking_by_band", "misranked_pairs"):
         before, after = (w.table(name).query("task == 'greater_than'") for w in (study, copy))
         pd.testing.assert_frame_equal(before, after, check_exact=True, check_dtype=False)
-
-
-def test_another_size_needs_no_new_search(copy):
-    pending = copy.change(discovery={"size": 20}).pending("write_tables")
-    assert "extract_circuits" in pending and "search_circuits" not in pending
-
-
-def test_a_methods_setting_reruns_that_method_alone(copy):
-    pending = copy.change(discovery={"eap_ig": {"steps": 3}}).pending("write_tables")
-    assert (pending["search_circuits"], pending["score_circuits"]) == (1, 1)
-
-
-def test_restoration_leaves_the_masks_and_q_alone(copy):
-    pending = copy.change(restoration={"seed": 1}).pending("tables")
-    assert pending.keys() == {"select_cohort", "restore_cases", "write_restoration_tables"}
 
 
 def test_a_cohort_without_any_case_is_reported(copy):
@@ -114,15 +240,6 @@ def test_cuda_without_a_gpu_is_refused_before_any_job(tmp_path):
     assert "Traceback" not in output and not (tmp_path / "results").exists()
 
 
-def test_a_truncated_cache_is_named_and_gives_no_table(copy):
-    shard = copy.results / "tasks/acronym/logits/reference.h5"
-    shard.write_bytes(shard.read_bytes()[:5000])
-    tables = copy.table("misranking")
-    output = copy.snakemake("tables", succeeds=False)
-    assert "reference.h5 was cut short or changed after it was written. Delete it" in output
-    assert copy.table("misranking").equals(tables)
-
-
 def test_a_steps_digest_follows_its_code_and_nothing_else(tmp_path, monkeypatch):
     monkeypatch.setattr(digest, "PACKAGE", tmp_path)
     (tmp_path / "step.py").write_text("from misrank.helper import f")
@@ -131,6 +248,7 @@ def test_a_steps_digest_follows_its_code_and_nothing_else(tmp_path, monkeypatch)
         (tmp_path / "helper.py").write_text(helper)
         (tmp_path / "other.py").write_text(other)
         digest._read.cache_clear()
+        digest.code_digest.cache_clear()
         return digest.code_digest("misrank.step")
 
     first = digest_with("def f(): return 1")

@@ -17,7 +17,8 @@ FAULTS = {
     "remade": "was made again after it was read",
     "unrecorded": "has no readable provenance record",
 }
-_KEYS = {"sha256", "inputs", "rule", "settings", "code", "versions", "folders"}
+_KEYS = {"sha256", "inputs", "rule", "settings", "code", "started", "folders"}
+_KEYS |= {"device", "platform", "versions"}
 
 
 @dataclass

@@ -7,6 +7,7 @@ JOB, which says only where and how it runs, does not.
 import gc
 import json
 import logging
+import os
 import platform
 import sys
 import time
@@ -19,7 +20,7 @@ from typing import Any
 
 from misrank.errors import MisrankError
 from misrank.steps.cost import Usage, cost
-from misrank.steps.faults import lack_of_room, with_halving
+from misrank.steps.faults import lack_of_room, no_silent_failures, with_halving
 from misrank.steps.job import Job, logger
 from misrank.storage.atomic import atomic
 from misrank.storage.locks import lock_for_job
@@ -47,7 +48,8 @@ def run(launch: dict[str, Any], step: dict[str, Any]) -> None:
     with ExitStack() as stack:
         temporary = {name: stack.enter_context(atomic(path)) for name, path in outputs.items()}
         job = Job(launch["wildcards"], step["settings"], inputs, temporary, **launch["compute"])
-        with_halving(module.run, job)
+        with no_silent_failures():
+            with_halving(module.run, job)
         record = {
             **step,
             "wildcards": job.wildcards,
@@ -90,7 +92,7 @@ def main(launch_json: str, step_json: str, log: str) -> int:
                 f"Error: {cause}, in {Path(launch['results']).absolute()}. Make room there and run "
                 "again; what was finished is kept."
             )
-            return REFUSED
+            os._exit(REFUSED)  # HDF5 would crash while it closes what it could not write
         logger.exception("failed")
         return 1
     return 0

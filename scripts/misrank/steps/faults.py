@@ -4,8 +4,8 @@ import errno
 import gc
 import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from misrank.errors import MisrankError
@@ -20,6 +20,27 @@ def lack_of_room(error: BaseException | None) -> str | None:
         return None
     found = (words for words in _NO_ROOM if words in str(error))
     return next(found, None) or lack_of_room(error.__context__)
+
+
+@contextmanager
+def no_silent_failures() -> Iterator[None]:
+    """HDF5 does some writes in destructors, whose errors Python would print and then ignore."""
+    lost: list[BaseException] = []
+
+    def keep(report: "sys.UnraisableHookArgs") -> None:
+        if report.exc_value and "h5py" in str(report.object):
+            lost.append(report.exc_value)
+        else:
+            sys.__unraisablehook__(report)
+
+    hooks = sys.unraisablehook, sys.excepthook
+    sys.unraisablehook, sys.excepthook = keep, lambda *_: None  # it prints them through both
+    try:
+        yield
+    finally:
+        sys.unraisablehook, sys.excepthook = hooks
+    if lost:
+        raise lost[0]
 
 
 def with_halving(step: Callable[[Job], None], job: Job) -> None:

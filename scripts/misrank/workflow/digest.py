@@ -8,6 +8,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent.parent
 
 
+@cache
 def code_digest(*modules: str) -> str:
     """Covers these modules and all of ours that they import, but not comments, docs or layout."""
     lines = (f"{name} {_read(name)[0]}\n" for name in sorted(dependencies(*modules)))

@@ -1,0 +1,139 @@
+"""`misrank audit`, on the tiny study."""
+
+import hashlib
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+from misrank import cli
+from misrank.storage.provenance import Ledger
+
+TABLE = "tables/misranking.csv"
+SHARD = "tasks/acronym/logits/edit/810-811.h5"
+
+
+@pytest.fixture
+def audit(capsys):
+    def run(*arguments, status=0):
+        found, output = cli.main(["audit", *map(str, arguments)]), capsys.readouterr()
+        assert found == status, output
+        return output
+
+    return run
+
+
+@pytest.fixture
+def moved(study, tmp_path):
+    return shutil.copytree(study.results, tmp_path / "elsewhere")
+
+
+def test_the_tree_reaches_from_the_table_to_the_weights(moved, audit):
+    tree = audit(moved / TABLE).out
+    names = [TABLE, SHARD, "circuits/edit/810-811.json", "acronym/prompts.h5", "words/events.txt"]
+    names += ["models/gpt2/weights.safetensors", "seeds: [810, 811]", "score_circuits, code "]
+    assert [name for name in [*names, "torch 2.", "match their hashes"] if name not in tree] == []
+    assert tree.count(f"{SHARD}  ") == 1
+
+
+def test_the_json_has_every_file_with_its_hash(study, audit, monkeypatch):
+    found = json.loads(audit(study.results / TABLE, "--json").out)
+    files = {file["path"]: file for file in found["files"]}
+    shards = {
+        str(p.relative_to(study.results)) for p in study.results.glob("tasks/*/logits/**/*.h5")
+    }
+    assert found["ok"] and len(shards) == 13 and shards < files.keys()
+    for name, file in files.items():
+        assert file["sha256"] == hashlib.sha256((study.results / name).read_bytes()).hexdigest()
+    monkeypatch.chdir(study.results)
+    assert json.loads(audit("misranking", "--json").out) == found
+
+
+@pytest.mark.parametrize("name", [TABLE, SHARD, "models/gpt2/weights.safetensors"])
+def test_a_file_that_changed_or_is_missing_is_named(moved, audit, name):
+    data = bytearray((moved / name).read_bytes())
+    data[-2] ^= 1
+    (moved / name).write_bytes(data)
+    assert audit(moved / TABLE, status=1).err.splitlines()[:-1] == [f"{name} has changed."]
+    (moved / name).unlink()
+    assert audit(moved / TABLE, status=1).err.splitlines()[:-1] == [f"{name} is missing."]
+
+
+def test_a_lost_record_and_a_file_made_again_are_named(moved, audit):
+    (moved / SHARD).write_text("of other settings")
+    record = Ledger(moved).record_path(moved / SHARD)
+    Ledger(moved).write(
+        moved / SHARD,
+        moved / SHARD,
+        {k: v for k, v in json.loads(record.read_text()).items() if k != "sha256"},
+    )
+    (moved / "provenance/tasks/case_25/prompts.h5.json").write_text("{")
+    faults = audit(moved / TABLE, "--cell", "task=acronym", status=1).err
+    assert f"{SHARD} was made again after it was read" in faults
+    assert "tasks/case_25/prompts.h5 has no readable provenance record" in faults
+
+
+def test_a_users_file_is_checked_wherever_it_can_be_found(tmp_path, audit):
+    home = tmp_path / "home"
+    ledger, table = Ledger(home / "results"), home / "results/tables/a.csv"
+    table.parent.mkdir(parents=True)
+    for path in (table, home / "prompts.csv"):
+        path.write_text("as it was")
+    record = dict.fromkeys(["rule", "code", "started", "device", "platform"], "some")
+    record |= {"settings": {}, "versions": {}}
+    record["folders"] = {"working": str(home), "results": str(ledger.results)}
+    ledger.write(table, table, record | ledger.describe_inputs([home / "prompts.csv"]))
+    whole, alone = (
+        shutil.copytree(home, tmp_path / "whole"),
+        shutil.copytree(ledger.results, tmp_path / "alone"),
+    )
+
+    (whole / "prompts.csv").write_text("edited")
+    assert (
+        "whole/prompts.csv has changed"
+        in audit(whole / "results/tables/a.csv", "--json", status=1).err
+    )
+    assert "All 2 files match" in audit(alone / "tables/a.csv", "--json").err
+    (home / "prompts.csv").unlink()
+    assert "home/prompts.csv is missing" in audit(table, "--json", status=1).err
+    assert "Not checked: 1 file" in audit(alone / "tables/a.csv", "--json").err
+
+
+@pytest.mark.parametrize("name", ["misranking", "misranking_by_band", "discovery_misranking"])
+def test_the_pairs_behind_a_cell_add_up_to_it(study, audit, name):
+    table = study.table(name)
+    for _, row in table[table["misranked"] > 0].sample(4, random_state=0).iterrows():
+        filters = [f"{key}={value}" for key, value in row[:"metric"].items()]
+        output = audit(study.results / f"tables/{name}.csv", "--json", "--cell", *filters).out
+        pairs = pd.DataFrame(json.loads(output)["pairs"])
+        counts, wrong = pairs["outcome"].value_counts(), pairs[pairs["outcome"] == "misranked"]
+        assert (len(pairs), len(wrong)) == (row["pairs"], row["misranked"])
+        assert [counts.get(key, 0) for key in ("correct", "tie in both", "tie in Q")] == [
+            row["correct"],
+            row["both_ties"],
+            row["q_ties"] - row["both_ties"],
+        ]
+        assert pairs["supported"].sum() == row["supported"]
+        assert wrong["gap_pp"].mean() == pytest.approx(row["mean_deficit_pp"])
+        assert (
+            (wrong["q_better"] > wrong["q_worse"]) & (wrong["f_better"] < wrong["f_worse"])
+        ).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["tables/misrankings.csv"], "Did you mean 'misranking.csv'?"),
+        (["settings.yaml"], "has no provenance record"),
+        (["tables/scores.csv", "--cell", "task=acronym"], "has no cells of pairs"),
+        ([TABLE, "--cell", "acronym"], "Expected COLUMN=VALUE"),
+        ([TABLE, "--cell", "task=acronyms"], "Did you mean 'acronym'?"),
+        (
+            [TABLE, "--cell", "task=greater_than", "metric=kl"],
+            "6 cells. Choose from: pair_type=R-C|C-C",
+        ),
+    ],
+)
+def test_bad_arguments_are_refused(study, audit, arguments, message):
+    assert message in audit(study.results / arguments[0], *arguments[1:], status=1).err

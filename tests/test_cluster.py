@@ -1,0 +1,49 @@
+"""What jobs ask of a cluster. `make slurm` submits them to a real one."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from misrank.tasks.registry import SHAPES
+from misrank.workflow import estimates
+from misrank.workflow.study import Study
+from workspace import ROOT, TINY_STUDY
+
+ON_GPU = {"cache_mean_bank", "cache_activations", "validate_closure", "score_circuits"}
+ON_GPU |= {"search_circuits", "restore_cases", "cache_redrawn", "score_redrawn"}
+
+
+def test_every_rule_has_resources_and_only_model_steps_ask_for_a_gpu(copy):
+    output = copy.change(compute={"device": "cuda"}).snakemake(
+        "all", "replicate", "--forceall", "--dry-run"
+    )
+    jobs = re.findall(r"(?ms)^(?:local)?rule (\w+):$.*?^    resources: (.*?)$", output)
+    jobs = [(rule, asked) for rule, asked in jobs if rule not in ("all", "replicate")]
+    assert len(dict(jobs)) > 30
+    for rule, asked in jobs:
+        assert "mem_mb=" in asked and "runtime=" in asked
+        assert ("gpu=1" in asked) == (rule in ON_GPU), rule
+
+
+def test_a_shard_asks_for_more_with_a_larger_model_more_circuits_or_a_retry(study, tmp_path):
+    task, model = study.results / "tasks/acronym", study.results / "models/gpt2"
+    SHAPES["gpt2"].write(tmp_path / "architecture.json")
+    needs = estimates.resources(Study(TINY_STUDY, str(ROOT)), estimates.shard)
+    assert needs.keys() == {"mem_mb", "runtime"}
+
+    def asked(folder=model, shards=1, attempt=1):
+        files = {
+            "architecture": folder / "architecture.json",
+            "weights": model / "weights.safetensors",
+            "prompts": task / "prompts.h5",
+        }
+        files["circuits"] = [task / "circuits/edit/810-811.json"] * shards
+        inputs = SimpleNamespace(**files, keys=lambda: ["mean_bank"])
+        return [need(SimpleNamespace(task="acronym"), inputs, attempt) for need in needs.values()]
+
+    tiny, large, many = asked(), asked(tmp_path, shards=5), asked(tmp_path, shards=50)
+    assert tiny[0] < large[0] == many[0] and tiny[1] < large[1] < many[1]
+    assert asked(attempt=3) == [4 * value for value in tiny]
+    with pytest.raises(FileNotFoundError):  # which Snakemake shows as to be determined
+        asked(tmp_path / "not yet made")

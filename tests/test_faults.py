@@ -1,0 +1,159 @@
+"""Kills, full disks and damaged files: each gets a clear message, and never a wrong table."""
+
+import fcntl
+import os
+import resource
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import killing
+from misrank import MisrankError
+from misrank.models.model import Model
+from misrank.steps import gpus
+from misrank.steps.faults import with_halving
+from misrank.steps.job import Job
+from misrank.storage.locks import lock_for_run
+from workspace import tiny_workspace
+
+SHARD = "tasks/acronym/logits/reference.h5"
+
+
+def test_a_run_that_was_killed_twice_gives_the_same_tables(study, copy):
+    (copy.results / "tasks/case_25/logits/random/810-815.h5").unlink()
+    (copy.results / "tasks/case_25/scores.h5").unlink()
+    targets = [f"{copy.settings['results']}/tasks/case_25/scores.h5", "write_tables"]
+
+    # First while a job is writing. No second run may start beside it.
+    run = killing.start(copy, *targets)
+    killing.wait_for_a_job(copy, run)
+    killing.signal_all(run, signal.SIGSTOP)
+    try:
+        refusal = copy.snakemake(*targets, succeeds=False)
+        assert "Another run is at work in" in refusal and "Traceback" not in refusal
+    finally:
+        assert killing.kill(copy, run)
+
+    run = killing.start(copy, *targets)
+    while run.poll() is None and not (copy.results / "tasks/case_25/scores.h5").exists():
+        time.sleep(0.005)
+    assert killing.kill(copy, run)
+
+    copy.snakemake(*targets)
+    assert copy.largest_gap(study) == 0
+    assert not list(copy.results.rglob(".partial-*"))
+
+
+def test_the_jobs_of_a_killed_run_keep_the_folder_until_they_end(tmp_path):
+    code = "import pathlib, misrank.storage.locks as l; l.lock_for_job(pathlib.Path()); input('on')"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) as job:
+        assert job.stdout.read(2) == b"on"
+        with pytest.raises(MisrankError, match="Jobs of a run that was killed are still at work"):
+            lock_for_run(tmp_path)
+        job.kill()
+    os.close(lock_for_run(tmp_path))
+
+
+def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError("No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    with pytest.warns(UserWarning, match="Start no second run there"):
+        os.close(lock_for_run(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["tasks/acronym/scores.h5", "tables/misranked_pairs.csv"])
+def test_a_write_that_finds_no_room_says_so_and_leaves_no_file(study, copy, name):
+    """A limit on file size stands in for a full disk, which `make faults` has."""
+    limit = (study.results / name).stat().st_size // 2
+    (copy.results / name).unlink()
+    target = f"{copy.settings['results']}/{name}"
+    output = copy.snakemake(target, "--dry-run", "--printshellcmds")
+    (command,) = (
+        line.removeprefix("Shell command: ")
+        for line in output.splitlines()
+        if "-m misrank.steps" in line
+    )
+    done = subprocess.run(
+        [sys.executable, *shlex.split(command)[1:]],
+        cwd=copy.folder,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+    )
+    assert done.returncode == 3 and done.stderr.count("\n") == 1, done.stderr
+    assert "File too large, in" in done.stderr and "Make room there" in done.stderr
+    assert not (copy.results / name).exists() and not list(copy.results.rglob(".partial-*"))
+
+
+def test_a_truncated_cache_is_named_and_gives_no_table(copy):
+    shard = copy.results / SHARD
+    shard.write_bytes(shard.read_bytes()[:5000])
+    tables = copy.table("misranking")
+    output = copy.snakemake("write_tables", succeeds=False)
+    assert "reference.h5 was cut short or changed after it was written. Delete it" in output
+    assert copy.table("misranking").equals(tables)
+
+
+def test_logits_that_are_not_finite_are_refused(tiny_export, tmp_path):
+    folder = shutil.copytree(tiny_export, tmp_path / "model")
+    files = [tiny_export / name for name in ("architecture.json", "weights.safetensors")]
+    model = Model.read(*files)
+    weights = {name: weight.clone() for name, weight in model.weights.items()}
+    weights["unembed.bias"][40_000] = torch.inf  # of a token that is no option
+    Model(model.architecture, weights).write(*(folder / path.name for path in files))
+    workspace = tiny_workspace(tmp_path, folder)
+    output = workspace.snakemake(f"{workspace.settings['results']}/{SHARD}", succeeds=False)
+    assert "Error: The intact model has logits that are not finite" in output
+    assert not (workspace.results / SHARD).exists()
+
+
+def test_a_job_that_runs_out_of_gpu_memory_halves_its_batch(study, caplog):
+    inputs = {"prompts": [study.results / "tasks/acronym/prompts.h5"]}  # at most 10 prompts
+    tried = []
+
+    def step(job):
+        tried.append(job.batch_size)
+        if (job.batch_size or 10) > fits:
+            raise torch.OutOfMemoryError
+
+    fits = 2
+    with_halving(step, Job({}, {}, inputs, {}, 1, "cuda", None))
+    assert tried == [None, 5, 2] and "starting again with batches of 2" in caplog.text
+    fits, tried = 0, []
+    with pytest.raises(MisrankError, match="too small even for one prompt"):
+        with_halving(step, Job({}, {}, inputs, {}, 1, "cuda", 4))
+    assert tried == [4, 2, 1]
+
+
+def test_each_job_gets_a_card_of_its_own(tmp_path, monkeypatch):
+    """With made-up cards. Locks on a file exclude each other even within one process."""
+    cuda = SimpleNamespace(
+        is_available=lambda: True,
+        device_count=lambda: 2,
+        get_device_properties=lambda index: SimpleNamespace(uuid=f"card{index}"),
+        set_device=lambda index: None,
+    )
+    monkeypatch.setattr(torch, "cuda", cuda)
+    monkeypatch.setattr(gpus.tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(gpus, "time", SimpleNamespace(sleep=lambda _: 1 / 0))
+    own_device = gpus.own_device.__wrapped__
+    assert [str(own_device(wanted)) for wanted in ("cuda", "auto", "cpu")] == [
+        "cuda:0",
+        "cuda:1",
+        "cpu",
+    ]
+    with pytest.raises(ZeroDivisionError):  # a third job waits
+        own_device("cuda")
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert own_device("auto").type == "cpu"

@@ -1,0 +1,148 @@
+"""Our figures beside the paper's."""
+
+import math
+from collections import Counter
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from matplotlib.image import imread
+
+import misrank
+from misrank.replication.figures import Estimate, read_figures
+from misrank.replication.samples import TaskSample, weighted_median
+from misrank.storage.analysis import read_pairs, read_scores
+from misrank.storage.circuits import read_entries
+from misrank.storage.prompts import read_prompts
+from misrank.tolerance import Tolerance
+from workspace import ROOT
+
+FIGURES = read_figures(ROOT / "resources/paper_figures.csv")
+
+
+@pytest.fixture(scope="module")
+def replicated(study, tmp_path_factory):
+    workspace = study.copy(tmp_path_factory.mktemp("replicated") / "copy")
+    workspace.change(tasks=["greater_than", "case_25"], replication={"prompt_seeds": [0]})
+    workspace.change(suites={"human": {"restoration_cases": 0}})
+    workspace.snakemake("replicate")
+    return workspace
+
+
+def read(workspace, name):
+    return pd.read_csv(workspace.results / f"replication/{name}.csv")
+
+
+def cell(study, **key):
+    table = study.table("misranking")
+    (row,) = table[(table[list(key)] == pd.Series(key)).all(axis=1)].itertuples()
+    return row
+
+
+def test_differs_means_outside_the_interval_widened_by_root_two():
+    statuses = [Estimate(10, 9, 20).status(paper) for paper in (8.58, 8.59, 24.14, 24.15)]
+    assert statuses == ["differs", "agrees", "agrees", "differs"]
+    assert Estimate.of(np.array([5, *[1, 2, math.nan] * 50]), 0.9) == (5, 1, 5)
+
+
+def test_a_weighted_median_is_the_median_of_the_repeated_values():
+    rng = np.random.default_rng(0)
+    values, weights = rng.integers(9, size=(6, 200)) * 1.0, rng.integers(3, size=(6, 200))
+    weights[:, 0] = 0
+    expected = [
+        np.median(v.repeat(w)) if w.any() else np.nan
+        for v, w in zip(values.T, weights.T, strict=True)
+    ]
+    np.testing.assert_array_equal(weighted_median(values, weights), expected)
+
+
+def test_a_draw_pairs_its_candidates_with_each_other_and_not_with_themselves(study):
+    task = study.results / "tasks/case_25"
+    entries, scores = read_entries(task.glob("circuits/**/*.json")), read_scores(task / "scores.h5")
+    tolerance = Tolerance(1e-12, 1e-9)
+    sample = TaskSample(
+        entries, scores, read_pairs(task / "pairs.h5"), tolerance, 30, np.random.default_rng(0)
+    )
+    weight, misranked, _ = sample.cell(["eap"], "C-C", None, "zero", "kl")
+    counts, q, f = sample._counts["eap"].astype(int), sample._q, sample._f[2, 0]
+    assert counts.max() > 1 and len(set(counts.sum(0))) == 1 and misranked.any()
+    for draw in range(31):
+        drawn = np.arange(len(counts)).repeat(counts[:, draw])
+        signs = Counter(
+            int(tolerance.order(q[a, draw], q[b, draw]) * tolerance.order(f[a, draw], f[b, draw]))
+            for a, b in combinations(drawn, 2)
+            if a != b
+        )
+        assert (weight[:, draw].sum(), misranked[:, draw].sum()) == (signs.total(), signs[-1])
+
+
+def test_our_figures_are_those_of_the_tables(study, replicated):
+    table = read(replicated, "replication")
+    assert list(table) == ["figure", "paper", "ours", "low", "high", "status"]
+    assert table["figure"].is_unique and len(table) == len(FIGURES)
+    checked = 0
+    for figure, row in zip(FIGURES, table.itertuples(), strict=True):
+        assert math.isnan(row.ours) or (row.low <= row.ours <= row.high and row.status != "not run")
+        if figure.task in ("ioi", "case_97") or (figure.suite, figure.method) == ("human", "eap"):
+            assert row.status == "not run"
+        elif (
+            figure.measure in ("rate", "mean_deficit")
+            and figure.method != "discovery"
+            and row.status != "not run"
+        ):
+            key = {
+                k: getattr(figure, k)
+                for k in ("suite", "method", "pair_type", "intervention", "metric")
+            }
+            own = cell(study, task=figure.task or "all", **key)
+            assert row.ours == pytest.approx(
+                100 * own.rate if figure.measure == "rate" else own.mean_deficit_pp, nan_ok=True
+            )
+            assert (row.status == "stand-in") == (figure.suite == "interpbench")
+            checked += 1
+    assert checked == 9
+    summary = study.table("restoration_summary").query("suite == 'interpbench'").iloc[0]
+    repaired = table[table["figure"].str.startswith("Restoration, InterpBench")].iloc[0]
+    assert repaired[["ours", "low", "high"]].tolist() == pytest.approx(
+        (100 * summary[["rate", "rate_low", "rate_high"]]).tolist()
+    )
+    assert imread(replicated.results / "replication/replication.png").std() > 0.05
+
+
+def test_the_default_variant_on_the_studys_own_prompts_is_the_study(study, replicated):
+    samples = read(replicated, "greater_than_samples")
+    for row in samples.query("variant == 'default'").itertuples():
+        own = cell(
+            study,
+            task="greater_than",
+            pair_type=row.pair_type,
+            intervention="resample",
+            metric="kl",
+        )
+        assert (row.misranked, row.pairs) == (own.misranked, own.pairs)
+    prompts = samples.groupby("variant")["test_prompts"].first()
+    assert prompts["years 02-49"] + prompts["years 50-98"] == prompts["default"] == 7
+
+
+def test_counterfactual_q_equals_a_recomputation(study, replicated):
+    task = replicated.results / "tasks/greater_than"
+    split = read_prompts(task / "redrawn/0_counterfactual/prompts.h5").splits["test"]
+    assert (split.tokens == read_prompts(task / "prompts.h5").splits["test"].tokens).all()
+    model = misrank.load_model(replicated.results / "models/gpt2", device="cpu")
+    context = misrank.Context.resample(model, split.tokens, split.sequences[split.donors[0]])
+    q = {}
+    for entry in read_entries(task.glob("circuits/**/*.json")):
+        if entry.method in ("reference", "edit"):
+            logits = context.run(entry.circuit)[:, 0]
+            answers = logits.gather(1, torch.tensor(split.options[:, 0])).argmax(1).numpy()
+            q[entry.circuit.identity] = split.positive[range(len(split)), 0, answers].mean()
+    pairs = study.table("misranked_pairs").query("task == 'greater_than'")
+    table = read(replicated, "counterfactual_q")
+    assert table["misranked"].sum() == len(pairs) > 0
+    gaps = pairs["better"].map(q) - pairs["worse"].map(q)
+    assert (table["survive"].sum(), table["become_ties"].sum()) == (
+        (gaps > 0).sum(),
+        (gaps == 0).sum(),
+    )
