@@ -30,6 +30,4 @@ if __name__ == "__main__":
     print(rules.round().astype(int).to_string())
     cpu, start_up, kernel = rules[["cpu", "start_up", "kernel"]].sum()
     print(f"\n{rules['jobs'].sum()} jobs took {cpu / 60:.0f} CPU minutes.")
-    print(
-        f"Start-up is {start_up / cpu:.1%} of that, and the kernel, with all I/O, {kernel / cpu:.1%}."
-    )
+    print(f"Start-up is {start_up / cpu:.1%} of that, the kernel with all I/O {kernel / cpu:.1%}.")

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -62,9 +61,8 @@ def on_cpu(folder: Path) -> Workspace:
     start = time.monotonic()
     run(cluster, "tables", *PROFILE)
     jobs = requests(submitted())
-    print(
-        f"SLURM ran {len(jobs)} jobs in {time.monotonic() - start:.0f} s: {dict(Counter(jobs['rule']))}"
-    )
+    print(f"SLURM ran {len(jobs)} jobs in {time.monotonic() - start:.0f} s:")
+    print(jobs.drop(columns="state").value_counts(sort=False).to_string())
     gap = cluster.largest_gap(local)
     print(f"Its tables have the local run's counts, and scores that differ by at most {gap:g}.")
     if jobs["gpus"].any() or set(jobs["state"]) != {"COMPLETED"}:

@@ -48,6 +48,12 @@ in_conda = any(method.name == "CONDA" for method in workflow.deployment_settings
 scripts = Path(workflow.basedir) / "scripts"
 python = ["env", f"PYTHONPATH={scripts}", "python"] if in_conda else [sys.executable]
 
+# Under a limit on the rate of jobs, each finished one leaves Snakemake 9.27 a timer that renews itself
+# every second, until the scheduler takes a core. So its default limit goes, and a user's own stays.
+rate = workflow.scheduling_settings and workflow.scheduling_settings.max_jobs_per_timespan
+if rate and (rate.max_jobs, rate.timespan) == (100, 1):
+    workflow.scheduling_settings.max_jobs_per_timespan = None
+
 # Every rule passes `launch` and `step(...)` as params, and runs this command.
 launch = launcher(python, RESULTS, study.resources, cfg.compute)
 step = partial(step_param, study.resources)

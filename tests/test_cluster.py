@@ -1,9 +1,9 @@
 """What jobs ask of a cluster. `make slurm` submits them to a real one."""
 
 import re
-from types import SimpleNamespace
 
 import pytest
+from snakemake.iocontainers import InputFiles, Wildcards
 
 from misrank.tasks.registry import SHAPES
 from misrank.workflow import estimates
@@ -39,8 +39,11 @@ def test_a_shard_asks_for_more_with_a_larger_model_more_circuits_or_a_retry(stud
             "prompts": task / "prompts.h5",
         }
         files["circuits"] = [task / "circuits/edit/810-811.json"] * shards
-        inputs = SimpleNamespace(**files, keys=lambda: ["mean_bank"])
-        return [need(SimpleNamespace(task="acronym"), inputs, attempt) for need in needs.values()]
+        inputs = InputFiles(fromdict=files | {"mean_bank": task / "mean_bank.h5"})
+        return [
+            need(Wildcards(fromdict={"task": "acronym"}), inputs, attempt)
+            for need in needs.values()
+        ]
 
     tiny, large, many = asked(), asked(tmp_path, shards=5), asked(tmp_path, shards=50)
     assert tiny[0] < large[0] == many[0] and tiny[1] < large[1] < many[1]

@@ -34,9 +34,15 @@ Estimate = Callable[[Study, Any, Any], Need]  # given the job's wildcards and in
 def resources(study: Study, estimate: Estimate = lambda *_: Need()) -> dict[str, Any]:
     """A rule's `resources`. Memory and time double with each retry."""
 
+    known: dict[tuple[object, ...], Need] = {}  # it asks for each waiting job whenever one ends
+
     def need(wildcards: Any, input: Any) -> Need:
+        # If an input is still missing, the error tells Snakemake to ask again later.
+        key = (*wildcards, *(Path(path).stat().st_mtime_ns for path in input))
         try:
-            return estimate(study, wildcards, input)
+            if key not in known:
+                known[key] = estimate(study, wildcards, input)
+            return known[key]
         except MisrankError:  # a damaged input, which the job itself will explain
             return Need()
 
@@ -133,7 +139,6 @@ class _Passes:
         from misrank.storage.prompts import read_prompts  # HDF5 is slow to import
 
         self._stored = Path(input.weights).stat().st_size
-        Path(input.prompts).stat()  # Snakemake knows a missing input by this error alone
         a = self.architecture = Architecture.read(Path(input.architecture))
         prompts = read_prompts(Path(input.prompts))
         count, length = max(split.sequences.shape for split in prompts.splits.values())
