@@ -38,8 +38,10 @@ def test_a_shard_asks_for_more_with_a_larger_model_more_circuits_or_a_retry(stud
             "weights": model / "weights.safetensors",
             "prompts": task / "prompts.h5",
         }
-        files["circuits"] = [task / "circuits/edit/810-811.json"] * shards
-        inputs = InputFiles(fromdict=files | {"mean_bank": task / "mean_bank.h5"})
+        files["mean_bank"] = task / "mean_bank.h5"
+        inputs = InputFiles(fromdict=files)
+        inputs.extend([task / "circuits/edit/810-811.json"] * shards)
+        inputs._set_name("circuits", len(files), len(inputs))
         return [
             need(Wildcards(fromdict={"task": "acronym"}), inputs, attempt)
             for need in needs.values()

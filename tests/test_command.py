@@ -44,8 +44,10 @@ def test_init_and_run_work_in_any_folder(installed, tmp_path):
     config = tmp_path / "my study" / "config.yaml"
     config.write_text(re.sub("(?m)^tasks:.*", "tasks: [ioi]", config.read_text()))
     output = installed(config.parent, "run", "--dry-run").stdout
-    assert f"{installed.site}/misrank_workflow/resources/references/ioi.txt" in output
-    assert "tasks/acronym" not in output
+    assert "tasks/ioi" in output and "tasks/acronym" not in output
+    options = ["--profile", "profiles/slurm", "--dry-run", "--printshellcmds", "--quiet", "host"]
+    output = installed(config.parent, "run", *options, "--", "results/tasks/ioi/prompts.h5").stdout
+    assert f"{installed.site}/misrank_workflow/resources" in output
 
 
 def test_the_tutorial(installed, tiny_export, tmp_path):

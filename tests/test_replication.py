@@ -111,6 +111,13 @@ def test_our_figures_are_those_of_the_tables(study, replicated):
     assert imread(replicated.results / "replication/replication.png").std() > 0.05
 
 
+def test_the_docs_describe_every_table_and_column(replicated):
+    manual = (ROOT / "docs/outputs.md").read_text()
+    for path in replicated.results.glob("replication/*.csv"):
+        names = [path.name, *read(replicated, path.stem)]
+        assert [name for name in names if f"`{name}`" not in manual] == []
+
+
 def test_the_default_variant_on_the_studys_own_prompts_is_the_study(study, replicated):
     samples = read(replicated, "greater_than_samples")
     for row in samples.query("variant == 'default'").itertuples():

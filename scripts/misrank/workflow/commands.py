@@ -48,7 +48,8 @@ def run(arguments: Sequence[str]) -> int:
     more = [] if any(a.startswith(_SAYS_WHERE) for a in arguments) else ["--cores", "all"]
     if not any(a.startswith(("-n", "--dry", "-q", "--quiet")) for a in arguments):
         more += ["--quiet", "rules", "host"]
-    return _snakemake([*arguments, *more], Path.cwd())
+    end = arguments.index("--") if "--" in arguments else len(arguments)  # targets follow
+    return _snakemake([*arguments[:end], *more, *arguments[end:]], Path.cwd())
 
 
 def compare(arguments: Namespace) -> int:
@@ -94,6 +95,12 @@ def compare(arguments: Namespace) -> int:
 
 
 def _snakemake(arguments: Sequence[str], folder: Path, **environment: str) -> int:
-    command = [sys.executable, "-m", "snakemake", *arguments]
-    command += ["--snakefile", str(workflow_folder() / "Snakefile")]
+    command = [
+        sys.executable,
+        "-m",
+        "snakemake",
+        "--snakefile",
+        str(workflow_folder() / "Snakefile"),
+    ]
+    command += arguments
     return subprocess.run(command, cwd=folder, env=os.environ | environment).returncode
