@@ -1,6 +1,6 @@
-"""A real SLURM with one node, for a process that has a network namespace of its own.
+"""A real SLURM with one node, for a process that has network and mount namespaces of its own.
 
-It listens on that namespace's loopback alone, and leaves the machine's own SLURM files as they are.
+It listens on its own loopback alone, and leaves the machine's own SLURM files as they are.
 """
 
 import os
@@ -57,7 +57,8 @@ def one_node_slurm(folder: Path) -> Iterator[None]:
     for name in ("gpu0", "gpu1", "munge.key"):
         (folder / name).write_bytes(os.urandom(64) * (name == "munge.key"))
         (folder / name).chmod(0o600)
-    os.environ["SLURM_CONF"] = str(folder / "slurm.conf")
+    # The plugin hides SLURM_CONF from the `srun` within a job.
+    subprocess.run(["mount", "--bind", folder, "/etc/slurm"], check=True)
     munge = [
         f"--{key}={folder}/munge.{end}"
         for key, end in (

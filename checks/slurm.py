@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -20,7 +21,7 @@ PROFILE += [
     "--seconds-between-status-checks",
     "1",
 ]
-# An output of each kind of submitted job, the later stages first, and whether it needs a GPU.
+# An output of each kind of submitted job, and whether it needs a GPU.
 PROBES = {
     "tables/misranking.csv": False,
     "tasks/case_25/bootstrap.h5": False,
@@ -44,7 +45,7 @@ def requests(jobs: list[dict[str, str]]) -> pd.DataFrame:
     def row(job: dict[str, str]) -> dict[str, object]:
         gpus = re.search(r"gpu[:=](\d+)", job.get("TresPerJob", ""))
         return {
-            "rule": re.sub(r"^rule_|_wildcards.*", "", job["Comment"])[:24],
+            "rule": re.sub(r"^rule_|_wildcards.*", "", job["Comment"])[:30],
             "memory": job["MinMemoryNode"],
             "time": job["TimeLimit"],
             "cpus": job["NumCPUs"],
@@ -57,12 +58,12 @@ def requests(jobs: list[dict[str, str]]) -> pd.DataFrame:
 
 def on_cpu(folder: Path) -> Workspace:
     local, cluster = (tiny_workspace(folder / n, folder / "model") for n in ("local", "cluster"))
-    run(local, "tables", cores=2)
     start = time.monotonic()
     run(cluster, "tables", *PROFILE)
     jobs = requests(submitted())
     print(f"SLURM ran {len(jobs)} jobs in {time.monotonic() - start:.0f} s:")
     print(jobs.drop(columns="state").value_counts(sort=False).to_string())
+    run(local, "tables", cores=2)
     gap = cluster.largest_gap(local)
     print(f"Its tables have the local run's counts, and scores that differ by at most {gap:g}.")
     if jobs["gpus"].any() or set(jobs["state"]) != {"COMPLETED"}:
@@ -71,29 +72,24 @@ def on_cpu(folder: Path) -> Workspace:
 
 
 def on_cuda(cluster: Workspace) -> None:
-    """The GPUs are not real, so the jobs that get one fail. The first of those is retried."""
-    cluster.change(compute={"device": "cuda"})
-    first = len(submitted())
-    for name, needs_gpu in PROBES.items():
-        before, retries = len(submitted()), int("restoration" in name)
-        target = f"{cluster.settings['results']}/{name}"
-        run(
-            cluster,
-            target,
-            "--force",
-            *PROFILE,
-            "--retries",
-            str(retries),
-            "--latency-wait",
-            "1",
-            check=not needs_gpu,
-        )
-        jobs = requests(submitted()[before:])
+    """The GPUs are not real, so the jobs that get one fail. One of those is retried."""
+
+    def probe(number: int, name: str) -> pd.DataFrame:
+        copy = cluster.copy(cluster.folder.with_name(f"cuda{number}"))
+        copy.change(compute={"device": "cuda"})
+        needs_gpu, retries = PROBES[name], int("restoration" in name)
+        options = ["--force", *PROFILE, "--retries", str(retries), "--latency-wait", "1"]
+        run(copy, f"{copy.settings['results']}/{name}", *options, check=not needs_gpu)
+        jobs = requests([job for job in submitted() if job["WorkDir"] == str(copy.folder)])
         if jobs["gpus"].tolist() != [int(needs_gpu)] * (1 + retries):
             sys.exit(f"With the device cuda, {name} made these requests:\n{jobs}")
         if retries and int(jobs["memory"][1][:-1]) != 2 * int(jobs["memory"][0][:-1]):
             sys.exit(f"The retry did not get twice the memory:\n{jobs}")
-    print(f"\nWith the device cuda:\n{requests(submitted()[first:]).to_string(index=False)}")
+        return jobs
+
+    with ThreadPoolExecutor(len(PROBES)) as threads:  # the plugin first sleeps for half a minute
+        jobs = pd.concat(threads.map(probe, range(len(PROBES)), PROBES))
+    print(f"\nWith the device cuda:\n{jobs.to_string(index=False)}")
 
 
 def main(inside: str = "") -> None:
@@ -102,7 +98,11 @@ def main(inside: str = "") -> None:
             return on_cuda(on_cpu(Path(inside)))
     with tempfile.TemporaryDirectory() as folder:
         write_tiny_export(Path(folder, "model"))  # its tokenizer needs the network
-        sys.exit(subprocess.run(["unshare", "--net", sys.executable, __file__, folder]).returncode)
+        sys.exit(
+            subprocess.run(
+                ["unshare", "--net", "--mount", sys.executable, __file__, folder]
+            ).returncode
+        )
 
 
 if __name__ == "__main__":

@@ -54,8 +54,10 @@ def as_text(lineage: Lineage) -> str:
         while waiting:
             if id(source := waiting.pop(0)) in shown:
                 seen.append(source.path)
-            else:
+            elif waiting or seen:
                 yield from lines(source, indent + "├─ ", indent + "│  ")
+            else:
+                yield from lines(source, indent + "└─ ", indent + "   ")
         if seen:
             more = f", and {len(seen) - 8} more" if len(seen) > 8 else ""
             text = f"as above: {', '.join(seen[:8])}{more}"
