@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from misrank.circuit import Circuit, Level, component_names
+from misrank.circuit import Circuit, Level, component_names, top_components
 from misrank.errors import MisrankError
 from misrank.graph import Graph
 
@@ -33,14 +33,12 @@ def extract(record: Record, graph: Graph, level: Level, size: int) -> Circuit:
     if record.kind == "deletions":
         if len(set(values.tolist()) & set(range(len(names)))) != len(values):
             raise MisrankError("A search deleted a component twice, or one that the model lacks.")
-        dropped = values[: len(names) - size]
-    else:
-        if values.shape != (len(names),) or not np.isfinite(values).all():
-            raise MisrankError(
-                f"A search did not give a finite score to each of {len(names)} {level}s."
-            )
-        priority = np.abs(values) if record.kind == "attribution" else values
-        dropped = np.lexsort((np.array(names), -priority))[size:]  # ties break by name
-    kept = np.ones(len(names), dtype=bool)
-    kept[dropped] = False
-    return Circuit(graph, level, kept)
+        kept = np.ones(len(names), dtype=bool)
+        kept[values[: len(names) - size]] = False
+        return Circuit(graph, level, kept)
+    if values.shape != (len(names),) or not np.isfinite(values).all():
+        raise MisrankError(
+            f"A search did not give a finite score to each of {len(names)} {level}s."
+        )
+    priority = np.abs(values) if record.kind == "attribution" else values
+    return top_components(graph, level, priority, size)

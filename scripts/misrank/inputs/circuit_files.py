@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from misrank.circuit import Circuit, Level
-from misrank.discovery.record import Record, extract
+from misrank.circuit import Circuit, Level, top_components
 from misrank.errors import MisrankError
 from misrank.graph import Graph
 from misrank.inputs.text import check_file, content_lines, parse_json, read_text
@@ -30,7 +29,10 @@ def level_of(path: Path) -> Level:
     """Whether a file holds edges or heads, which needs no model."""
     if path.suffix.lower() in _CHECKPOINTS:
         return "edge"
-    lines = content_lines(read_text(path))
+    return _level_of_lines(content_lines(read_text(path)))
+
+
+def _level_of_lines(lines: list[tuple[int, str]]) -> Level:
     return "head" if lines and not re.search(r"->|→|^\{", lines[0][1]) else "edge"
 
 
@@ -70,11 +72,12 @@ def read_circuit(
         )
     # Edges without a score rank last.
     priority = np.where(np.isinf(scores), np.finfo(float).min, scores if signed else np.abs(scores))
-    return extract(Record("gates", priority, 0, 0.0, ""), graph, "edge", size)
+    return top_components(graph, "edge", priority, size)
 
 
 def _read_names(path: Path, text: str, graph: Graph) -> Circuit:
-    lines, level = content_lines(text), level_of(path)
+    lines = content_lines(text)
+    level = _level_of_lines(lines)
     if not lines:
         raise MisrankError(f"{path} names no component. Give one edge or one head a line.")
     names = []
