@@ -96,7 +96,7 @@ def begin():
     if workflow.local_exec:  # a cluster's login node need not have a GPU
         or_refuse(check_device, study)
     if not IN_COMPARE:
-        or_refuse(preflight, study, RESULTS)
+        or_refuse(preflight, study, RESULTS, workflow.dag.needrun_jobs())
     or_refuse(lock_for_run, RESULTS)
     study.save_settings()
 

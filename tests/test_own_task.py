@@ -2,6 +2,7 @@
 
 import html
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -149,9 +150,9 @@ def test_a_bad_file_is_refused_before_any_job_and_leaves_the_results(own_study, 
     assert before == {path: path.stat().st_mtime_ns for path in copy.results.rglob("*")}
 
 
-def check(tmp_path, task=None, **settings):
+def check(tmp_path, task=None, jobs=None, **settings):
     values = {"tasks": ["x"], "user_tasks": {"x": task}} if task else {}
-    preflight(Study(values | settings, str(ROOT)), tmp_path / "not yet")
+    preflight(Study(values | settings, str(ROOT)), tmp_path / "not yet", jobs)
 
 
 def test_discovery_needs_prompts_of_its_own_and_answers(tmp_path, tiny_export):
@@ -169,12 +170,23 @@ def test_discovery_needs_prompts_of_its_own_and_answers(tmp_path, tiny_export):
 
 
 def test_caches_that_would_not_fit_are_refused_with_the_estimate(tmp_path, monkeypatch):
-    usage = type("Usage", (), {"free": 10**9})
-    monkeypatch.setattr("shutil.disk_usage", lambda path: usage)
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=10**9))
     check(tmp_path, tasks=["ioi"])
     # 2,000 prompts of 16 tokens, each with 25 + 12 + 12 vectors of 768 float32.
     with pytest.raises(MisrankError, match=r"about 4\.8 GB more, and .* has 1\.0 GB free"):
         check(tmp_path, tasks=["ioi"], prompts={"validation": 1000, "test": 1000})
+
+
+def test_only_the_caches_that_are_about_to_be_written_need_room(tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=0))
+
+    def pending(rule):
+        return [SimpleNamespace(name=rule, wildcards=SimpleNamespace(task="ioi"))]
+
+    settings = {"tasks": ["ioi", "acronym"], "prompts": {"validation": 1000, "test": 1000}}
+    check(tmp_path, jobs=pending("score_circuits"), **settings)
+    with pytest.raises(MisrankError, match=r"about 4\.8 GB more"):
+        check(tmp_path, jobs=pending("cache_activations"), **settings)
 
 
 def test_a_built_in_task_takes_another_model_without_its_reference(tmp_path, tiny_export):

@@ -43,6 +43,11 @@ def read(dealer):
         yield decode(tokens), decode(split.sequences[split.donors[0, index]]), sides
 
 
+@pytest.mark.parametrize("name", [name for name in NAMES if TASKS[name].model == "gpt2"])
+def test_the_length_behind_the_estimate_of_the_caches_is_the_real_one(dealer, name):
+    assert dealer(name).freeze({"test": 20}).splits["test"].tokens.shape[1] == TASKS[name].length
+
+
 def test_ioi(dealer):
     pattern = BOS + r"Then,( \w+) and( \w+) went to the (\w+)\.( \w+) gave a (\w+) to"
     for text, donor, sides in read(dealer("ioi", "counterfactual")):

@@ -23,6 +23,7 @@ TASKS = {
         "Greater-Than",
         "misrank.tasks.greater_than:GreaterThan",
         ("events",),
+        length=11,
         attribution_objective="pd",
     ),
     "docstring": TaskSpec(
@@ -33,7 +34,7 @@ TASKS = {
         length=41,
     ),
     "acronym": TaskSpec(
-        "Acronym", "misrank.tasks.acronym:Acronym", ("acronym_words",), level="head"
+        "Acronym", "misrank.tasks.acronym:Acronym", ("acronym_words",), length=11, level="head"
     ),
     **{
         f"case_{case}": TaskSpec(

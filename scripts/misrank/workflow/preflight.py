@@ -1,8 +1,9 @@
 """Refuse, before any job runs, what a job would only refuse after heavy work."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from misrank.config import Config
 from misrank.errors import MisrankError
@@ -14,13 +15,19 @@ from misrank.workflow.study import Study
 from misrank.workflow.task_plan import TaskPlan
 
 
-def preflight(study: Study, results: Path) -> None:
-    """Reads users' files with the model's tokenizer and shape alone, and adds up the caches."""
-    needed = sum(
-        _cache_bytes(study.config, plan, _check_task(study, plan, results))
-        for plan in study.plans.values()
-    )
-    needed -= sum(path.stat().st_size for path in results.glob("tasks/**/*.h5"))
+def preflight(study: Study, results: Path, jobs: Iterable[Any] | None = None) -> None:
+    """Reads users' files with the model's tokenizer and shape alone, and adds up the caches.
+
+    Given Snakemake's pending `jobs`, only the tasks whose caches they write need room.
+    """
+    writers = ["cache_activations", *["score_circuits"] * study.config.scoring.full_logits]
+    growing = study.plans if jobs is None else {j.wildcards.task for j in jobs if j.name in writers}
+    needed = 0
+    for plan in study.plans.values():
+        extent = _check_task(study, plan, results)
+        if plan.key in growing:
+            stored = sum(path.stat().st_size for path in results.glob(f"tasks/{plan.key}/**/*.h5"))
+            needed += max(0, _cache_bytes(study.config, plan, extent) - stored)
     existing = next(
         path for path in (results.absolute(), *results.absolute().parents) if path.exists()
     )
