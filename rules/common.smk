@@ -3,7 +3,7 @@ import sys
 from functools import partial
 
 from misrank.discovery.registry import METHODS
-from misrank.errors import MisrankError
+from misrank.errors import MisrankError, lack_of_room
 from misrank.tasks.registry import SHAPES
 from misrank.storage.locks import lock_for_run
 from misrank.storage.provenance import sha256
@@ -97,8 +97,14 @@ def begin():
         or_refuse(check_device, study)
     if not IN_COMPARE:
         or_refuse(preflight, study, RESULTS, workflow.dag.needrun_jobs())
-    or_refuse(lock_for_run, RESULTS)
-    study.save_settings()
+    try:
+        or_refuse(lock_for_run, RESULTS)
+        study.save_settings()
+    except OSError as error:
+        sys.exit(
+            lack_of_room(error, RESULTS)
+            or f"Can't write to {RESULTS.absolute()}: {error.strerror}. Name another `results`."
+        )
 
 
 def show_findings():

@@ -18,7 +18,7 @@ import killing
 from misrank import MisrankError
 from misrank.models.model import Model
 from misrank.steps import gpus
-from misrank.steps.faults import with_halving
+from misrank.steps.gpu_memory import with_halving
 from misrank.steps.job import Job
 from misrank.storage.locks import lock_for_run
 from workspace import tiny_workspace
@@ -69,6 +69,25 @@ def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch):
     monkeypatch.setattr(fcntl, "flock", refuse)
     with pytest.warns(UserWarning, match="Start no second run there"):
         os.close(lock_for_run(tmp_path))
+
+
+@pytest.mark.parametrize("room", [0, 100, 3000, 20_000, 150_000])
+def test_a_shard_that_runs_out_of_room_raises_the_cause_wherever_that_happens(tmp_path, room):
+    """Left to itself, HDF5 crashes on some of these."""
+    program = f"""
+import pathlib, resource, numpy
+from misrank.storage.logits import create_shard
+resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
+try:
+    with create_shard(pathlib.Path("shard.h5"), ["a", "b"]) as shard:
+        for index in range(200):
+            run = {{"kl": numpy.ones((10, 9))}}
+            shard.write(f"test/{{index // 2}}", (2, 1, 10), (index % 2, 0, slice(0, 10)), run)
+except OSError as error:
+    print(error.strerror)
+"""
+    done = subprocess.run([sys.executable, "-Bc", program], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"File too large\n", b"")
 
 
 @pytest.mark.parametrize("name", ["tasks/acronym/scores.h5", "tables/misranked_pairs.csv"])

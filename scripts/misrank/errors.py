@@ -1,7 +1,12 @@
 """The error that users see."""
 
+import errno
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
+
+_NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 class MisrankError(ValueError):
@@ -12,3 +17,16 @@ def nearest(word: str, valid: Iterable[str]) -> str:
     """A sentence that suggests the valid name closest to `word`, or nothing."""
     matches = get_close_matches(word, list(valid), n=1, cutoff=0.6)
     return f" Did you mean {matches[0]!r}?" if matches else ""
+
+
+def lack_of_room(error: BaseException | None, folder: Path) -> str | None:
+    """The message, if that is the cause. safetensors keeps only the system's words."""
+    if error is None:
+        return None
+    for words in _NO_ROOM:
+        if words in str(error):
+            return (
+                f"{words}, in {folder.absolute()}. Make room there and run again; what was "
+                "finished is kept."
+            )
+    return lack_of_room(error.__context__, folder)

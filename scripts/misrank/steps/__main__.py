@@ -7,7 +7,6 @@ JOB, which says only where and how it runs, does not.
 import gc
 import json
 import logging
-import os
 import platform
 import sys
 import time
@@ -18,9 +17,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from misrank.errors import MisrankError
+from misrank.errors import MisrankError, lack_of_room
 from misrank.steps.cost import Usage, cost
-from misrank.steps.faults import lack_of_room, no_silent_failures, with_halving
+from misrank.steps.gpu_memory import with_halving
 from misrank.steps.job import Job, logger
 from misrank.storage.atomic import atomic
 from misrank.storage.locks import lock_for_job
@@ -48,8 +47,7 @@ def run(launch: dict[str, Any], step: dict[str, Any]) -> None:
     with ExitStack() as stack:
         temporary = {name: stack.enter_context(atomic(path)) for name, path in outputs.items()}
         job = Job(launch["wildcards"], step["settings"], inputs, temporary, **launch["compute"])
-        with no_silent_failures():
-            with_halving(module.run, job)
+        with_halving(module.run, job)
         record = {
             **step,
             "wildcards": job.wildcards,
@@ -87,12 +85,9 @@ def main(launch_json: str, step_json: str, log: str) -> int:
         logger.error(f"Error: {error}")
         return REFUSED
     except Exception as error:
-        if cause := lack_of_room(error):
-            logger.error(
-                f"Error: {cause}, in {Path(launch['results']).absolute()}. Make room there and run "
-                "again; what was finished is kept."
-            )
-            os._exit(REFUSED)  # HDF5 would crash while it closes what it could not write
+        if message := lack_of_room(error, Path(launch["results"])):
+            logger.error(f"Error: {message}")
+            return REFUSED
         logger.exception("failed")
         return 1
     return 0

@@ -1,5 +1,6 @@
 """HDF5 files with a format version and named axes. One job writes a file, once."""
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,17 +13,46 @@ from numpy.typing import ArrayLike, DTypeLike
 from misrank.formats import Format, UnreadableFileError
 
 
+class _Shielded(io.FileIO):
+    """Keeps a failed write from HDF5, which would ignore it in some places and crash in others."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        with self._remembering():
+            while rest:
+                rest = rest[super().write(rest) :]
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._remembering():
+            super().truncate(size)
+        return size or 0
+
+    @contextmanager
+    def _remembering(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = self.failure or error
+
+
 @contextmanager
 def create(path: Path, format_: Format) -> Iterator[h5py.File]:
-    # Network file systems often refuse locks, and a file with a single writer needs none.
-    with h5py.File(path, "w", locking=False, track_order=True) as file:
-        file.attrs.update(format_.stamp)
-        yield file
+    with _Shielded(path, "w+") as stream:
+        try:
+            with h5py.File(stream, "w", track_order=True) as file:
+                file.attrs.update(format_.stamp)
+                yield file
+        finally:
+            if stream.failure:
+                raise stream.failure
 
 
 @contextmanager
 def read(path: Path, format_: Format) -> Iterator[h5py.File]:
-    try:
+    try:  # network file systems often refuse locks, and a file that never changes needs none
         file = h5py.File(path, "r", locking=False)
     except OSError as error:
         raise UnreadableFileError(path) from error
