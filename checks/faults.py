@@ -61,7 +61,7 @@ def wait_for_orphans(workspace: Workspace) -> None:
 
 
 def fill_disk(workspace: Workspace) -> None:
-    """Leave ever more room for the last shard and what follows, until the study ends."""
+    """Delete a shard, and leave ever more room for it, but never enough."""
     kept = workspace.results.rename(workspace.folder / "kept")
     size = 2 * sum(path.stat().st_size for path in kept.rglob("*")) + 2**24
     workspace.results.mkdir()
@@ -74,7 +74,7 @@ def fill_disk(workspace: Workspace) -> None:
     shard.unlink()
     (workspace.results / "tasks/case_25/scores.h5").unlink()
     filler = workspace.results / "filler"
-    for share in (0, 0.02, 0.5, 1.05):
+    for share in (0, 0.02, 0.5, 0.9):
         filler.unlink(missing_ok=True)
         room = shutil.disk_usage(workspace.results).free
         filler.write_bytes(bytes(room - int(share * needed)))
