@@ -48,12 +48,6 @@ in_conda = any(method.name == "CONDA" for method in workflow.deployment_settings
 scripts = Path(workflow.basedir) / "scripts"
 python = ["env", f"PYTHONPATH={scripts}", "python"] if in_conda else [sys.executable]
 
-# Under a limit on the rate of jobs, each finished one leaves Snakemake 9.27 a timer that renews itself
-# every second, until the scheduler takes a core. So its default limit goes, and a user's own stays.
-rate = workflow.scheduling_settings and workflow.scheduling_settings.max_jobs_per_timespan
-if rate and (rate.max_jobs, rate.timespan) == (100, 1):
-    workflow.scheduling_settings.max_jobs_per_timespan = None
-
 # Every rule passes `launch` and `step(...)` as params, and runs this command.
 launch = launcher(python, RESULTS, study.resources, cfg.compute)
 step = partial(step_param, study.resources)
@@ -91,6 +85,11 @@ def is_news(record):
 
 
 def begin():
+    # Under a limit on the rate of jobs, each finished one leaves Snakemake 9.27 a timer that renews
+    # itself every second, until the scheduler takes a core. Its default limit goes; a user's stays.
+    limit = workflow.scheduler.job_rate_limiter
+    if limit and (limit.max_jobs, limit.timespan) == (100, 1):
+        workflow.scheduler.job_rate_limiter = None
     if any(quiet.name == "RULES" for quiet in workflow.output_settings.quiet or ()):
         logger.addFilter(is_news)
     if workflow.local_exec:  # a cluster's login node need not have a GPU

@@ -1,6 +1,7 @@
 """What jobs ask of a cluster. `make slurm` submits them to a real one."""
 
 import re
+import sys
 
 import pytest
 from snakemake.iocontainers import InputFiles, Wildcards
@@ -52,3 +53,13 @@ def test_a_shard_asks_for_more_with_a_larger_model_more_circuits_or_a_retry(stud
     assert asked(attempt=3) == [4 * value for value in tiny]
     with pytest.raises(FileNotFoundError):  # which Snakemake shows as to be determined
         asked(tmp_path / "not yet made")
+
+
+@pytest.mark.parametrize(
+    ("flags", "limit"), [([], sys.maxsize), (["--max-jobs-per-timespan=7/1s"], 7)]
+)
+def test_the_rate_of_jobs_is_limited_only_if_the_user_asks(copy, flags, limit):
+    """Snakemake's default limit makes its scheduler spin; see rules/common.smk."""
+    (copy.results / "tables/verdicts.csv").unlink()
+    output = copy.snakemake("tables", "--verbose", *flags)
+    assert re.search(r"after job selection: .*'_job_count': (\d+)", output)[1] == str(limit)

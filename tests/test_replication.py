@@ -61,12 +61,12 @@ def test_a_weighted_median_is_the_median_of_the_repeated_values():
 def test_a_draw_pairs_its_candidates_with_each_other_and_not_with_themselves(study):
     task = study.results / "tasks/case_25"
     entries, scores = read_entries(task.glob("circuits/**/*.json")), read_scores(task / "scores.h5")
-    tolerance = Tolerance(1e-12, 1e-9)
-    sample = TaskSample(
-        entries, scores, read_pairs(task / "pairs.h5"), tolerance, 30, np.random.default_rng(0)
-    )
-    weight, misranked, _ = sample.cell(["eap"], "C-C", None, "zero", "kl")
-    counts, q, f = sample._counts["eap"].astype(int), sample._q, sample._f[2, 0]
+    tolerance, rng = Tolerance(1e-12, 1e-9), np.random.default_rng(0)
+    for values in scores.values.values():  # a stand-in's own scores differ between processors
+        values[:] = rng.integers(2, size=values.shape)
+    sample = TaskSample(entries, scores, read_pairs(task / "pairs.h5"), tolerance, 30, rng)
+    weight, misranked, _ = sample.cell(["edit"], "C-C", None, "zero", "kl")
+    counts, q, f = sample._counts["edit"].astype(int), sample._q, sample._f[2, 0]
     assert counts.max() > 1 and len(set(counts.sum(0))) == 1 and misranked.any()
     for draw in range(31):
         drawn = np.arange(len(counts)).repeat(counts[:, draw])
@@ -102,7 +102,7 @@ def test_our_figures_are_those_of_the_tables(study, replicated):
             )
             assert (row.status == "stand-in") == (figure.suite == "interpbench")
             checked += 1
-    assert checked == 9
+    assert checked >= 4  # Greater-Than's; the others need distinct circuits from a stand-in
     summary = study.table("restoration_summary").query("suite == 'interpbench'").iloc[0]
     repaired = table[table["figure"].str.startswith("Restoration, InterpBench")].iloc[0]
     assert repaired[["ours", "low", "high"]].tolist() == pytest.approx(
