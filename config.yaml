@@ -72,7 +72,6 @@ bootstrap:
 
 restoration:
   pools: [edit, user, eap, eap_ig, acdc, edge_sp]  # to draw cases from; the paper has the last four
-  interventions: {resample: 0.2, mean: 0.4, zero: 0.4}  # shares of the cases; resample costs most
   min_deficit_pp: 0.5  # the smallest gap in Q that makes a case
   seed: 0  # for the cohort, the subsets and the wrong prompts
   levels: [0.8, 0.4, 0.2, 0.1]  # shares of the groups to restore
@@ -91,6 +90,7 @@ suites:
     seeds_per_shard: 1  # seeds that one scoring job takes
     edit_seed_offset: 0  # an edit of k swaps is drawn with its seed plus k times this
     restoration_cases: 2  # 0 for none; the paper has 50
+    restoration_mix: {resample: 0.2, mean: 0.4, zero: 0.4}  # their shares; resample costs most
     restoration_shards: 1  # jobs over which a task's cases are spread
   interpbench:  # the cases, with the same keys
     atol: 1.0e-12
@@ -100,6 +100,7 @@ suites:
     seeds_per_shard: 3
     edit_seed_offset: 100000
     restoration_cases: 5
+    restoration_mix: {resample: 0.2, mean: 0.4, zero: 0.4}
     restoration_shards: 1
 
 compute:  # a change here reruns nothing

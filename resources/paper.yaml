@@ -22,12 +22,13 @@ discovery:
 
 restoration:
   pools: [eap, eap_ig, acdc, edge_sp]
-  interventions: {resample: 0.5, mean: 0.25, zero: 0.25}
 
 suites:
   human:
     restoration_cases: 50
+    restoration_mix: {resample: 0.5, mean: 0.25, zero: 0.25}
     restoration_shards: 4
   interpbench:
     seeds_per_shard: 10
     restoration_cases: 50
+    restoration_mix: {resample: 0.5, mean: 0.25, zero: 0.25}

@@ -52,7 +52,7 @@ def load(name):
             "`discovery.per_task.acdc` has the unknown key 'max_step'",
         ),
         ("restoration: {levels: [0.1, 0.8]}", "from the largest to the smallest"),
-        ("restoration: {interventions: {resample: 0, mean: 0, zero: 0}}", "a share above 0"),
+        ("suites: {human: {restoration_mix: {resample: 0, mean: 0, zero: 0}}}", "a share above 0"),
         ("compute: {device: gpu}", "`compute.device` has 'gpu'"),
         ("compute: {batch_size: 0}", "`compute.batch_size` has 0"),
         ("models: {folders: {gtp2: x}}", "Did you mean 'gpt2'?"),

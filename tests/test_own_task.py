@@ -46,12 +46,8 @@ def own_study(tmp_path_factory, tiny_export):
         "edits": {"seeds": [1, 2, 3], "bands": [0.5, 0.75]},
         "discovery": {"seeds": [1]},
         "analysis": {"metrics": ["kl"]},
-        "restoration": {
-            "levels": [0.8],
-            "attempts": 1,
-            "interventions": {"resample": 0, "mean": 1, "zero": 1},
-        },
-        "suites": {"human": {"seeds_per_shard": 3}},
+        "restoration": {"levels": [0.8], "attempts": 1},
+        "suites": {"human": {"seeds_per_shard": 3, "restoration_mix": {"resample": 0}}},
     }
     workspace = Workspace(folder, settings)
     workspace.output = workspace.snakemake()

@@ -37,14 +37,15 @@ TINY_STUDY = {
             {"tasks": ["acronym"], "methods": ["acdc"], "seeds": [810], "acdc": {"max_steps": 5}},
         ],
     },
-    "restoration": {
-        "interventions": {"resample": 0.5, "mean": 0.25, "zero": 0.25},
-        "levels": [0.8, 0.2],
-        "attempts": 3,
-    },
+    "restoration": {"levels": [0.8, 0.2], "attempts": 3},
     "suites": {
-        "human": {"bootstrap_draws": 200, "seeds_per_shard": 2, "restoration_cases": 1},
-        "interpbench": {"bootstrap_draws": 200, "seeds_per_shard": 6, "restoration_cases": 8},
+        suite: {
+            "bootstrap_draws": 200,
+            "seeds_per_shard": seeds,
+            "restoration_cases": cases,
+            "restoration_mix": {"resample": 0.5, "mean": 0.25, "zero": 0.25},
+        }
+        for suite, seeds, cases in (("human", 2, 1), ("interpbench", 6, 8))
     },
 }
 

@@ -233,7 +233,6 @@ class Restoration(Section):
     pools: Annotated[list[Annotated[str, one_of(["edit", "user", *METHODS])]], NoRepeats] = list(
         METHODS
     )
-    interventions: Shares = Shares()
     min_deficit_pp: Number = Field(default=0.5, ge=0, le=100)
     seed: Seed = 0
     levels: Annotated[list[Level], Distinct, AfterValidator(_descending)] = [0.8, 0.4, 0.2, 0.1]
@@ -249,6 +248,7 @@ class Suite(Section):
     seeds_per_shard: Positive = 1
     edit_seed_offset: Seed = 0
     restoration_cases: Whole = Field(default=50, ge=0, le=1000)
+    restoration_mix: Shares = Shares()
     restoration_shards: Annotated[Positive, Field(le=1000)] = 4
 
 

@@ -195,9 +195,10 @@ class Study:
         return [suite for suite in SUITES if self.restored_tasks(suite)]
 
     def cohort_settings(self, suite: str) -> Settings:
+        own = self[self.of_suite(suite)[0]].suite
         return {
-            "size": self[self.of_suite(suite)[0]].suite.restoration_cases,
-            "shares": self.config.restoration.interventions.model_dump(),
+            "size": own.restoration_cases,
+            "shares": own.restoration_mix.model_dump(),
             "turn": SUITES.index(suite),
             "seed": self.config.restoration.seed,
         }
