@@ -25,7 +25,8 @@ def prompts(folder: Path) -> None:
         rules = ["cache_mean_bank", "cache_activations", "score_circuits"]
         found[count] = run(workspace, "tasks/greater_than/logits/reference.h5", rules)
     found["ratio"] = found[1000] / found[100]
-    print(f"Greater-Than's reference, by prompts a split:\n{pd.concat(found, axis=1).round(1)}\n")
+    table = pd.concat(found, axis=1).round(1).to_string()
+    print(f"Greater-Than's reference, by prompts a split:\n{table}\n")
     if (found["ratio"] > [11, 2]).any(axis=None):
         sys.exit("Time may grow about tenfold, and memory twofold.")
 
