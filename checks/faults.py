@@ -19,12 +19,18 @@ from misrank.storage.locks import lock_for_run
 from workspace import Workspace, tiny_workspace, write_tiny_export
 
 KILLS = 20
+SCORES = "tasks/case_25/scores.h5"
+
+
+def start_all(workspace: Workspace) -> subprocess.Popen:
+    """Snakemake makes a deleted file again only if it is asked for, or needed."""
+    return killing.start(workspace, "tables", f"{workspace.settings['results']}/{SCORES}")
 
 
 def finish(workspace: Workspace) -> float:
     """Run to the end, and give the seconds that it took."""
     start = time.monotonic()
-    if killing.start(workspace, "tables").wait():
+    if start_all(workspace).wait():
         sys.exit((workspace.folder / "output.txt").read_text())
     return time.monotonic() - start
 
@@ -72,16 +78,13 @@ def fill_disk(workspace: Workspace) -> None:
     shard = workspace.results / "tasks/case_25/logits/random/810-815.h5"
     needed = shard.stat().st_size
     shard.unlink()
-    (workspace.results / "tasks/case_25/scores.h5").unlink()
+    (workspace.results / SCORES).unlink()
     filler = workspace.results / "filler"
     for share in (0, 0.02, 0.5, 0.9):
         filler.unlink(missing_ok=True)
         room = shutil.disk_usage(workspace.results).free
         filler.write_bytes(bytes(room - int(share * needed)))
-        run = killing.start(
-            workspace, "tables", f"{workspace.settings['results']}/tasks/case_25/scores.h5"
-        )
-        status, output = run.wait(), (workspace.folder / "output.txt").read_text()
+        status, output = start_all(workspace).wait(), (workspace.folder / "output.txt").read_text()
         said = [line for line in output.splitlines() if "Make room there" in line]
         if not (status and said) or "Traceback" in output:
             sys.exit(f"A full disk got no clear message:\n{output}")
