@@ -48,7 +48,12 @@ class Estimate(NamedTuple):
         # Resampling adds ties in Q, which can put the whole interval to one side.
         return cls(ours, min(low, ours), max(high, ours))
 
-    def status(self, paper: float) -> str:
+    @property
+    def widened(self) -> tuple[float, float]:
         """The paper's figure is one sample too, which doubles the variance of the difference."""
         low, high = (self.ours + math.sqrt(2) * (end - self.ours) for end in (self.low, self.high))
+        return low, high
+
+    def status(self, paper: float) -> str:
+        low, high = self.widened
         return "agrees" if low - 1e-9 <= paper <= high + 1e-9 else "differs"

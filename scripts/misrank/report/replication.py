@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from misrank.replication.figures import Estimate
 from misrank.report.style import BLUE, RED, message_figure, tidy
 
 _STATUSES = {
@@ -31,17 +32,20 @@ def replication_figure(rates: pd.DataFrame) -> Figure:
         y = np.arange(len(rows))
         for status, (colour, marker, _) in _STATUSES.items():
             own = rows[chosen := (rows["status"] == status).to_numpy()]
-            axes.hlines(y[chosen], own["low"], own["high"], colour, lw=1.8)
+            for at, values in zip(y[chosen], own[list(Estimate._fields)].to_numpy(), strict=True):
+                axes.plot(values[1:], [at, at], color=colour, lw=2.6, solid_capstyle="butt")
+                axes.plot(np.clip(Estimate(*values).widened, 0, 100), [at, at], color=colour, lw=1)
             axes.plot(own["ours"], y[chosen], marker, color=colour, ms=6)
         axes.plot(rows["paper"], y, "x", color="black", ms=7, mew=1.6)
         axes.set_yticks(y, rows["figure"].str.replace(": misranked (%)", ""))
         axes.set(ylim=(len(rows) - 0.3, -0.7), xlim=(-2, 102))
         axes.set_title(title, fontsize=11, loc="left")
         tidy(axes)
-    grid[-1].set_xlabel("pairs misranked (%), with our interval over prompts and candidates")
+    grid[-1].set_xlabel("pairs misranked (%); thick: our interval, thin: widened by √2")
     handles = [Line2D([], [], color="black", marker="x", mew=1.6, ls="", label="the paper")] + [
         Line2D([], [], color=colour, marker=marker, label=label)
-        for colour, marker, label in _STATUSES.values()
+        for status, (colour, marker, label) in _STATUSES.items()
+        if (rates["status"] == status).any()
     ]
     figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
     figure.suptitle("How often faithfulness prefers the worse of two equal-size circuits", size=13)
