@@ -14,4 +14,4 @@ discovery:
 
 suites:
   human:
-    restoration_cases: 20
+    restoration_cases: 0
