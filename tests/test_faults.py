@@ -72,7 +72,7 @@ def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("room", [0, 100, 3000, 20_000, 150_000])
-def test_a_shard_that_runs_out_of_room_raises_the_cause_wherever_that_happens(tmp_path, room):
+def test_a_shard_that_runs_out_of_room_stops_with_the_cause_wherever_that_happens(tmp_path, room):
     """Left to itself, HDF5 crashes on some of these."""
     program = f"""
 import pathlib, resource, numpy
@@ -83,6 +83,7 @@ try:
         for index in range(200):
             run = {{"kl": numpy.ones((10, 9))}}
             shard.write(f"test/{{index // 2}}", (2, 1, 10), (index % 2, 0, slice(0, 10)), run)
+        print("worked on to the end")
 except OSError as error:
     print(error.strerror)
 """

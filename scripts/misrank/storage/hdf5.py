@@ -30,6 +30,10 @@ class _Shielded(io.FileIO):
             super().truncate(size)
         return size or 0
 
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure
+
     @contextmanager
     def _remembering(self) -> Iterator[None]:
         try:
@@ -38,16 +42,21 @@ class _Shielded(io.FileIO):
             self.failure = self.failure or error
 
 
+class NewFile(h5py.File):  # type: ignore[misc]  # h5py has no types
+    def __init__(self, stream: _Shielded) -> None:
+        super().__init__(stream, "w", track_order=True)
+        self.check = stream.check  # for a slow writer, which should not work on until the close
+
+
 @contextmanager
-def create(path: Path, format_: Format) -> Iterator[h5py.File]:
+def create(path: Path, format_: Format) -> Iterator[NewFile]:
     with _Shielded(path, "w+") as stream:
         try:
-            with h5py.File(stream, "w", track_order=True) as file:
+            with NewFile(stream) as file:
                 file.attrs.update(format_.stamp)
                 yield file
         finally:
-            if stream.failure:
-                raise stream.failure
+            stream.check()
 
 
 @contextmanager

@@ -22,6 +22,15 @@ class Shard:
         self._file = file
         self.circuits = hdf5.texts(file, "circuits")
 
+    def read(self, group: str, name: str, circuit: int) -> np.ndarray:
+        """[draw, prompt, scored position, ...] in float64."""
+        return self._file[f"{group}/{name}"][circuit].astype(np.float64)
+
+
+class NewShard:
+    def __init__(self, file: hdf5.NewFile) -> None:
+        self._file = file
+
     def write(
         self, group: str, shape: Sequence[int], at: tuple[int, int, slice], run: Arrays
     ) -> None:
@@ -32,17 +41,14 @@ class Shard:
                 hdf5.reserve(self._file, key, (*shape, *array.shape[1:]), array.dtype, axes)
             if array.size:  # a task without answers has no options
                 self._file[key][at] = array
-
-    def read(self, group: str, name: str, circuit: int) -> np.ndarray:
-        """[draw, prompt, scored position, ...] in float64."""
-        return self._file[f"{group}/{name}"][circuit].astype(np.float64)
+        self._file.check()
 
 
 @contextmanager
-def create_shard(path: Path, circuits: Sequence[str]) -> Iterator[Shard]:
+def create_shard(path: Path, circuits: Sequence[str]) -> Iterator[NewShard]:
     with hdf5.create(path, FORMAT) as file:
         hdf5.put_texts(file, "circuits", circuits, "circuit")
-        yield Shard(file)
+        yield NewShard(file)
 
 
 @contextmanager
