@@ -38,4 +38,5 @@ def run(job: Job) -> None:
                             cached, rows, logits, f"Under {intervention}, {identities[index]}"
                         )
                         shard.write(f"{name}/{intervention}", shape, (index, draw, rows), arrays)
-                        progress.advance(len(logits))
+                    # Circuits finish in bursts, so counting them singly would skew the estimate.
+                    progress.advance(len(circuits) * len(cached.split.tokens[rows]))

@@ -17,7 +17,7 @@ from misrank.storage.searches import write_searches
 def run(job: Job) -> None:
     model, prompts, settings = open_model(job), read_prompts(job.input("prompts")), job.settings
     search: Search = resolve_name(settings["builder"])
-    progress = Progress(len(prompts.splits), "searches")
+    progress = Progress(len(prompts.splits), "search" if len(prompts.splits) == 1 else "searches")
     records: dict[int, Record] = {}
     for seed, split in prompts.splits.items():
         problem = Problem(
