@@ -82,27 +82,25 @@ def test_our_figures_are_those_of_the_tables(study, replicated):
     table = read(replicated, "replication")
     assert list(table) == ["figure", "paper", "ours", "low", "high", "status"]
     assert table["figure"].is_unique and len(table) == len(FIGURES)
-    checked = 0
+    cells = study.table("misranking").query("pairs > 0")
+    checked = set()
     for figure, row in zip(FIGURES, table.itertuples(), strict=True):
         assert math.isnan(row.ours) or (row.low <= row.ours <= row.high and row.status != "not run")
         if figure.task in ("ioi", "case_97") or (figure.suite, figure.method) == ("human", "eap"):
             assert row.status == "not run"
-        elif (
-            figure.measure in ("rate", "mean_deficit")
-            and figure.method != "discovery"
-            and row.status != "not run"
-        ):
-            key = {
-                k: getattr(figure, k)
-                for k in ("suite", "method", "pair_type", "intervention", "metric")
-            }
-            own = cell(study, task=figure.task or "all", **key)
+        elif figure.measure in ("rate", "mean_deficit") and figure.method != "discovery":
+            key = {k: value or "all" for k, value in vars(figure).items() if k in cells}
+            own = cells[(cells[list(key)] == pd.Series(key)).all(axis=1)]
+            if own.empty:  # another task's, or a search that gave no two distinct circuits
+                assert row.status == "not run"
+                continue
+            (own,) = own.itertuples()
             assert row.ours == pytest.approx(
                 100 * own.rate if figure.measure == "rate" else own.mean_deficit_pp, nan_ok=True
             )
             assert (row.status == "stand-in") == (figure.suite == "interpbench")
-            checked += 1
-    assert checked >= 4  # Greater-Than's; the others need distinct circuits from a stand-in
+            checked.add(figure.suite)
+    assert "human" in checked
     summary = study.table("restoration_summary").query("suite == 'interpbench'").iloc[0]
     repaired = table[table["figure"].str.startswith("Restoration, InterpBench")].iloc[0]
     assert repaired[["ours", "low", "high"]].tolist() == pytest.approx(
