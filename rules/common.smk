@@ -37,6 +37,10 @@ CACHES = {
     "test": TASK / "activations/test.h5",
 }
 
+# Priorities. A model that can't be fetched should say so before any heavy work. Then the longest jobs
+# start, so that a run does not end with one core on such a job and the others idle.
+FETCH, LONG = 2, 1
+
 CASES = study.of_suite("interpbench")
 DISCOVERING = study.where(lambda task: task.discovery.methods)
 TEMPLATE_TASKS = study.pattern(study.where(lambda task: task.spec.builder))

@@ -40,6 +40,7 @@ rule search_circuits:
         searches=TASK / "discovery/{method}/{block}.h5",
     log:
         LOGS / "search_circuits/{task}/{method}/{block}.log",
+    priority: LONG
     conda:
         ENV
     threads: cfg.compute.threads

@@ -8,7 +8,7 @@ rule import_case:
         case=RESULTS / "models/case_{case}/case.json",
     log:
         LOGS / "import_case/{case}.log",
-    priority: 1  # if the weights can't be fetched, say so before any heavy work
+    priority: FETCH
     localrule: True
     conda:
         ENV

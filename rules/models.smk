@@ -8,7 +8,7 @@ rule export_model:
         tokenizer=RESULTS / "models/{model}/tokenizer.json",
     log:
         LOGS / "export_model/{model}.log",
-    priority: 1  # if a model can't be fetched, say so before any heavy work
+    priority: FETCH
     conda:
         ENV
     threads: cfg.compute.threads

@@ -93,6 +93,7 @@ rule score_redrawn:
         logits=REDRAWN / "logits/{split}.h5",
     log:
         LOGS / "score_redrawn/{task}/{seed}_{donors}/{split}.log",
+    priority: LONG
     conda:
         ENV
     threads: cfg.compute.threads

@@ -65,6 +65,7 @@ rule restore_cases:
         searches=TASK / "restoration/searches/{part}.json",
     log:
         LOGS / "restore_cases/{task}/{part}.log",
+    priority: LONG
     conda:
         ENV
     threads: cfg.compute.threads

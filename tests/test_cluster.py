@@ -27,6 +27,13 @@ def test_every_rule_has_resources_and_only_model_steps_ask_for_a_gpu(copy):
         assert ("gpu=1" in asked) == (rule in ON_GPU), rule
 
 
+def test_models_are_fetched_first_and_then_the_longest_jobs_start(copy):
+    output = copy.snakemake("all", "replicate", "--forceall", "--dry-run")
+    jobs = re.findall(r"(?m)^(?:local)?rule (\w+):\n(?:    .*\n)*?    priority: (\d+)", output)
+    long = dict.fromkeys(["search_circuits", "restore_cases", "score_redrawn"], "1")
+    assert dict(jobs) == {"export_model": "2", **long}
+
+
 def test_a_shard_asks_for_more_with_a_larger_model_more_circuits_or_a_retry(study, tmp_path):
     task, model = study.results / "tasks/acronym", study.results / "models/gpt2"
     SHAPES["gpt2"].write(tmp_path / "architecture.json")
