@@ -14,4 +14,7 @@ discovery:
 
 suites:
   human:
-    restoration_cases: 0
+    restoration_cases: 20
+    # A resample case has three donors, and costs the most. The paper's mix is 0.5, 0.25, 0.25.
+    restoration_mix: {resample: 0.2, mean: 0.4, zero: 0.4}
+    restoration_shards: 7
