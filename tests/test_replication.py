@@ -109,6 +109,14 @@ def test_our_figures_are_those_of_the_tables(study, replicated):
     assert imread(replicated.results / "replication/replication.png").std() > 0.05
 
 
+def test_a_repair_figure_names_what_ours_lacks(replicated):
+    names = read(replicated, "replication")["figure"]
+    others = ", ".join(f"Case {case}" for case in (113, 97, 2, 82, 111, 45, 58, 93, 103))
+    for scope, lacking in [("InterpBench", others), ("both suites", f"the human suite, {others}")]:
+        (name,) = names[names.str.startswith(f"Restoration, {scope}: repaired (%); ours from")]
+        assert name.endswith(f", without {lacking}")
+
+
 def test_the_docs_describe_every_table_and_column(replicated):
     manual = (ROOT / "docs/outputs.md").read_text()
     for path in replicated.results.glob("replication/*.csv"):

@@ -1,13 +1,17 @@
 """Our values for the paper's figures about restoration. Their intervals resample cases."""
 
+from collections.abc import Container, Iterator
+
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
 from misrank.replication.figures import Estimate, Figure
 from misrank.restoration.tables import wilson
+from misrank.tasks.registry import TASKS
 
 _DRAWS = 10_000
+_SUITES = {"human": "the human suite", "interpbench": "InterpBench"}
 
 
 def cases_of(figure: Figure, restoration: pd.DataFrame) -> pd.DataFrame:
@@ -17,6 +21,15 @@ def cases_of(figure: Figure, restoration: pd.DataFrame) -> pd.DataFrame:
         if wanted := getattr(figure, column):
             cases = cases[cases[column] == wanted]
     return cases
+
+
+def lacking(figure: Figure, cases: pd.DataFrame, ran: Container[str]) -> Iterator[str]:
+    """What the paper's figure covers and ours does not: suites with no case, and tasks not run."""
+    for suite in [figure.suite] if figure.suite else _SUITES:
+        if suite in set(cases["suite"]):
+            yield from (s.title for t, s in TASKS.items() if s.suite == suite and t not in ran)
+        else:
+            yield _SUITES[suite]
 
 
 def measure(

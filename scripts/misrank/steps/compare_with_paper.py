@@ -49,7 +49,9 @@ def run(job: Job) -> None:
         if (cases := repairs.cases_of(figure, restoration)).empty:
             return Estimate(), set(), ""
         ours = repairs.measure(figure, cases, attempts, confidence, stream(seed, figure.figure))
-        return ours, set(cases["weights"]), f"; ours from {counted(len(cases), 'case')}"
+        lacking = ", ".join(repairs.lacking(figure, cases, tasks))
+        caveat = f"; ours from {counted(len(cases), 'case')}{lacking and f', without {lacking}'}"
+        return ours, set(cases["weights"]), caveat
 
     rows = []
     for figure in read_figures(job.input("figures")):
