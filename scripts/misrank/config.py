@@ -26,7 +26,7 @@ from misrank.config_fields import (
 )
 from misrank.discovery.registry import METHODS
 from misrank.errors import MisrankError, nearest
-from misrank.tasks.registry import TASKS
+from misrank.tasks.registry import TASKS, suite_tasks
 
 MAX_PROMPTS = 10_000  # in a split
 MAX_CANDIDATES = 1_200  # of a task; its pairs grow with the square
@@ -174,9 +174,7 @@ FileName = Annotated[str, Field(min_length=1), AfterValidator(os.path.expanduser
 class UserTask(Section):
     model: Folder
     prompts: FileName | None = None
-    task: Annotated[str, one_of(k for k, spec in TASKS.items() if spec.suite == "human")] | None = (
-        None
-    )
+    task: Annotated[str, one_of(suite_tasks("human"))] | None = None
     answers: Literal["auto", "as_typed", "greater_than"] = "auto"
     seen: FileName | None = None
     discovery_share: Number = Field(default=0.0, ge=0, lt=1)

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from misrank.replication.figures import Estimate, Figure
 from misrank.restoration.tables import wilson
-from misrank.tasks.registry import TASKS
+from misrank.tasks.registry import TASKS, suite_tasks
 
 _DRAWS = 10_000
 _SUITES = {"human": "the human suite", "interpbench": "InterpBench"}
@@ -27,7 +27,7 @@ def lacking(figure: Figure, cases: pd.DataFrame, ran: Container[str]) -> Iterato
     """What the paper's figure covers and ours does not: suites with no case, and tasks not run."""
     for suite in [figure.suite] if figure.suite else _SUITES:
         if suite in set(cases["suite"]):
-            yield from (s.title for t, s in TASKS.items() if s.suite == suite and t not in ran)
+            yield from (TASKS[task].title for task in suite_tasks(suite) if task not in ran)
         else:
             yield _SUITES[suite]
 

@@ -11,7 +11,7 @@ from misrank.steps.job import Job
 from misrank.storage.analysis import read_pairs, read_scores
 from misrank.storage.circuits import read_entries
 from misrank.storage.tables import FORMAT, read_table
-from misrank.tasks.registry import TASKS
+from misrank.tasks.registry import TASKS, suite_tasks
 from misrank.tolerance import Tolerance
 
 # Ours, the kinds of weights behind it (none if it was not run), and how it falls short.
@@ -36,8 +36,8 @@ def run(job: Job) -> None:
     }
 
     def about_pairs(figure: Figure) -> Found:
-        suite = [task for task, spec in TASKS.items() if spec.suite == figure.suite]
-        wanted, methods = [figure.task] if figure.task else suite, set(ranking.methods_of(figure))
+        wanted = [figure.task] if figure.task else suite_tasks(figure.suite)
+        methods = set(ranking.methods_of(figure))
         ran = [t for t in wanted if t in tasks and methods <= {"reference", *tasks[t]["methods"]}]
         if not ran or (sample := ranking.measure(figure, [samples[t] for t in ran])) is None:
             return Estimate(), set(), ""
@@ -49,8 +49,9 @@ def run(job: Job) -> None:
         if (cases := repairs.cases_of(figure, restoration)).empty:
             return Estimate(), set(), ""
         ours = repairs.measure(figure, cases, attempts, confidence, stream(seed, figure.figure))
-        lacking = ", ".join(repairs.lacking(figure, cases, tasks))
-        caveat = f"; ours from {counted(len(cases), 'case')}{lacking and f', without {lacking}'}"
+        caveat = f"; ours from {counted(len(cases), 'case')}"
+        if lacking := ", ".join(repairs.lacking(figure, cases, tasks)):
+            caveat += f", without {lacking}"
         return ours, set(cases["weights"]), caveat
 
     rows = []

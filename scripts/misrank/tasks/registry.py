@@ -52,3 +52,7 @@ SHAPES = {
     "gpt2": Architecture(12, 12, 768, 64, 3072, 50257, 50257, 1024, bos_token_id=50256),
     "attn-only-4l": Architecture(4, 8, 512, 64, 0, 48262, 48262, 1024),
 }
+
+
+def suite_tasks(suite: str) -> list[str]:
+    return [task for task, spec in TASKS.items() if spec.suite == suite]
