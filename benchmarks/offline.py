@@ -15,7 +15,7 @@ import torch
 
 import dense
 from misrank import Circuit
-from misrank.interventions import INTERVENTIONS
+from misrank.core.interventions import INTERVENTIONS
 from misrank.models.model import Model
 from misrank.models.placement import choose_device
 from misrank.models.random import random_model

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import torch
 
 from misrank import Circuit
-from misrank.edits import edit, swap_count
+from misrank.core.edits import edit, swap_count
 from misrank.engine.execute import Executor
 from misrank.engine.layers import Network
 from misrank.engine.linear import Linear

@@ -10,7 +10,7 @@ import torch
 
 import misrank
 from compare import workload
-from misrank.edits import swap_count
+from misrank.core.edits import swap_count
 from misrank.restoration.groups import eligible_groups
 from timing import timed
 

@@ -3,12 +3,12 @@ import sys
 from functools import partial
 
 from misrank.discovery.registry import METHODS
-from misrank.errors import MisrankError, lack_of_room
+from misrank.core.errors import MisrankError, lack_of_room
 from misrank.tasks.registry import SHAPES
 from misrank.storage.locks import lock_for_run
 from misrank.storage.provenance import sha256
 from misrank.workflow import estimates
-from misrank.workflow.digest import PACKAGE
+from misrank.runtime.digest import PACKAGE
 from misrank.workflow.preflight import check_device, preflight
 from misrank.workflow.launch import launcher, step_param
 from misrank.workflow.study import SUITES, Study

@@ -11,13 +11,13 @@ from misrank import Circuit
 from misrank.analysis import circuit_tables, pair_tables
 from misrank.analysis.bootstrap import bootstrap
 from misrank.analysis.cells import TaskResult
-from misrank.analysis.metrics import METRICS
-from misrank.analysis.outputs import Outputs, by_prompt
 from misrank.analysis.pairs import find_pairs
-from misrank.analysis.scores import Scores
-from misrank.graph import Graph
-from misrank.inventory import Entry
-from misrank.tolerance import Tolerance
+from misrank.core.graph import Graph
+from misrank.core.inventory import Entry
+from misrank.core.tolerance import Tolerance
+from misrank.scoring.metrics import METRICS
+from misrank.scoring.outputs import Outputs, by_prompt
+from misrank.scoring.scores import Scores
 
 GRAPH = Graph(1, 8)
 TOLERANCE = Tolerance(1e-6, 1e-6)

@@ -10,7 +10,7 @@ import torch
 
 from fuzzing import mutations
 from misrank import MisrankError
-from misrank.inputs.circuit_files import level_of, read_circuit, write_json, write_text
+from misrank.storage.circuit_files import level_of, read_circuit, write_json, write_text
 from small import SMALL, make_circuit
 from test_interpbench import Touch
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from misrank import Circuit, MisrankError
-from misrank.edits import attainable, edit, swap_count
-from misrank.graph import Graph
-from misrank.inputs.circuit_files import read_circuit
-from misrank.inputs.text import read_words
+from misrank.core.edits import attainable, edit, swap_count
+from misrank.core.graph import Graph
+from misrank.storage.circuit_files import read_circuit
+from misrank.tasks.files.text import read_words
 from misrank.tasks.registry import SHAPES
 from workspace import ROOT
 

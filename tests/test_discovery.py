@@ -12,9 +12,8 @@ import torch
 import dense
 import misrank
 from misrank import Circuit, Context, MisrankError
-from misrank.analysis.metrics import METRICS
-from misrank.analysis.outputs import Outputs
-from misrank.circuit import component_names
+from misrank.core.circuit import component_names
+from misrank.core.graph import Graph
 from misrank.discovery import acdc, eap, edge_sp, objectives
 from misrank.discovery.objectives import kl_from_intact, objective
 from misrank.discovery.problem import Problem
@@ -24,7 +23,8 @@ from misrank.engine.activations import intact_run
 from misrank.engine.attribution import attribute
 from misrank.engine.gated import gated_run
 from misrank.engine.layers import Mlp
-from misrank.graph import Graph
+from misrank.scoring.metrics import METRICS
+from misrank.scoring.outputs import Outputs
 from misrank.tasks.frozen import Split
 from small import DEVICES, FAMILIES, SMALL, make_circuit, make_model, make_tokens
 

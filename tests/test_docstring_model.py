@@ -10,11 +10,11 @@ from transformers import AutoTokenizer
 
 import misrank
 from misrank import MisrankError
-from misrank.inputs.circuit_files import read_circuit
-from misrank.inputs.text import read_words
 from misrank.models.legacy import as_trained
 from misrank.models.lens import boot
+from misrank.storage.circuit_files import read_circuit
 from misrank.tasks.base import Materials, build_task
+from misrank.tasks.files.text import read_words
 from misrank.tasks.registry import SHAPES, TASKS
 from misrank.tasks.splits import Dealer
 from workspace import ROOT

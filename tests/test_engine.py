@@ -6,12 +6,12 @@ import torch
 
 import dense
 from misrank import Circuit, Context, MisrankError
+from misrank.core.interventions import INTERVENTIONS
 from misrank.engine import signals
 from misrank.engine.layers import Mlp, network_of
 from misrank.engine.linear import Linear, full_precision
 from misrank.engine.plan import Attend, Plan, RunMlp
 from misrank.engine.readout import Reader
-from misrank.interventions import INTERVENTIONS
 from small import (
     DEVICES,
     FAMILIES,

@@ -17,9 +17,9 @@ import torch
 import killing
 from misrank import MisrankError
 from misrank.models.model import Model
-from misrank.steps import gpus
-from misrank.steps.gpu_memory import with_halving
-from misrank.steps.job import Job
+from misrank.runtime import gpus
+from misrank.runtime.gpu_memory import with_halving
+from misrank.runtime.job import Job
 from misrank.storage.locks import lock_for_run
 from workspace import tiny_workspace
 
@@ -101,7 +101,7 @@ def test_a_write_that_finds_no_room_says_so_and_leaves_no_file(study, copy, name
     (command,) = (
         line.removeprefix("Shell command: ")
         for line in output.splitlines()
-        if "-m misrank.steps" in line
+        if "-m misrank.runtime" in line
     )
     done = subprocess.run(
         [sys.executable, *shlex.split(command)[1:]],

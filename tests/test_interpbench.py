@@ -13,15 +13,15 @@ import torch
 
 import misrank
 from misrank import Circuit, Context, MisrankError
-from misrank.interpbench.cases import CASES
-from misrank.interpbench.closure import validate_closure
-from misrank.interpbench.floors import Assessment, assess
-from misrank.interpbench.recipes import RECIPES
-from misrank.interpbench.task import CaseTask
-from misrank.interpbench.training import stand_in_architecture, train
 from misrank.models.interpbench import case_folder, read_native_nodes
 from misrank.models.unpickle import read_pickle
 from misrank.tasks.base import Materials
+from misrank.tasks.interpbench.cases import CASES
+from misrank.tasks.interpbench.closure import validate_closure
+from misrank.tasks.interpbench.floors import Assessment, assess
+from misrank.tasks.interpbench.recipes import RECIPES
+from misrank.tasks.interpbench.task import CaseTask
+from misrank.tasks.interpbench.training import stand_in_architecture, train
 from misrank.tasks.registry import TASKS
 from misrank.tasks.splits import Dealer
 from workspace import Workspace

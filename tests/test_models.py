@@ -10,8 +10,8 @@ from safetensors.torch import load_file, save_file
 import dense
 import misrank
 from misrank import MisrankError
+from misrank.core.interventions import INTERVENTIONS
 from misrank.engine import layers
-from misrank.interventions import INTERVENTIONS
 from misrank.models.architecture import Architecture
 from misrank.models.outline import outline
 from misrank.models.random import random_model

@@ -11,9 +11,9 @@ import torch
 import dense
 import misrank
 from misrank import MisrankError
-from misrank.inputs.circuit_files import read_circuit
-from misrank.padding import PAD, lengths
+from misrank.core.padding import PAD, lengths
 from misrank.storage.analysis import read_scores
+from misrank.storage.circuit_files import read_circuit
 from misrank.storage.circuits import read_entries
 from misrank.storage.prompts import read_prompts
 from misrank.storage.tables import read_table

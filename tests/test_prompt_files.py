@@ -9,10 +9,10 @@ from tokenizers import Tokenizer
 
 from fuzzing import mutations
 from misrank import MisrankError
-from misrank.inputs import prompt_file, text
-from misrank.inputs.dealing import discovery_sample
-from misrank.inputs.prompts import freeze_file
-from misrank.padding import PAD, lengths
+from misrank.core.padding import PAD, lengths
+from misrank.tasks.files import prompt_file, text
+from misrank.tasks.files.dealing import discovery_sample
+from misrank.tasks.files.prompts import freeze_file
 from misrank.tasks.registry import SHAPES
 
 NAMES = ["Ann", "Bob", "Tom", "Sam", "Joe", "Amy", "Ben", "Jim", "Tim", "Ian"]

@@ -11,12 +11,12 @@ import torch
 from matplotlib.image import imread
 
 import misrank
-from misrank.replication.figures import Estimate, read_figures
-from misrank.replication.samples import TaskSample, weighted_median
+from misrank.core.tolerance import Tolerance
+from misrank.paper.figures import Estimate, read_figures
+from misrank.paper.samples import TaskSample, weighted_median
 from misrank.storage.analysis import read_pairs, read_scores
 from misrank.storage.circuits import read_entries
 from misrank.storage.prompts import read_prompts
-from misrank.tolerance import Tolerance
 from workspace import ROOT
 
 FIGURES = read_figures(ROOT / "resources/paper_figures.csv")

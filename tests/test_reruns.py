@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import torch
 
-from misrank.workflow import digest
+from misrank.runtime import digest
 from workspace import MODEL_RULES, TARGETS, TINY_STUDY, Workspace, documented_reruns
 
 
@@ -107,7 +107,7 @@ CHANGES = {
     ),
     "The list of metrics": (setting(analysis={"metrics": ["kl", "pd"]}), jobs(scores(3), TABLES)),
     "The code of `ld`, `pd` or a new metric": (
-        appended(f"{PACKAGE}/analysis/metrics.py", CODE),
+        appended(f"{PACKAGE}/scoring/metrics.py", CODE),
         jobs(scores(3), TABLES),
     ),
     "A suite's tolerance": (
@@ -259,7 +259,7 @@ def test_a_steps_digest_follows_its_code_and_nothing_else(tmp_path, monkeypatch)
 def test_model_steps_do_not_depend_on_the_analysis():
     modules = digest.dependencies(*(f"misrank.steps.{rule}" for rule in MODEL_RULES))
     assert "misrank.engine.execute" in modules
-    later = ("misrank.analysis", "misrank.report", "misrank.config", "misrank.workflow")
+    later = ("misrank.analysis", "misrank.report", "misrank.workflow.config", "misrank.workflow")
     assert [module for module in modules if module.startswith(later)] == []
 
 

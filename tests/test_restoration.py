@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 
 from misrank import Circuit
+from misrank.analysis import restoration_tables as tables
+from misrank.analysis.cohort import apportion, draw_cohort, qualifying
 from misrank.analysis.pairs import find_pairs
-from misrank.analysis.scores import Scores
-from misrank.graph import Graph
-from misrank.interventions import INTERVENTIONS
-from misrank.inventory import Entry
-from misrank.restoration import tables
+from misrank.core.graph import Graph
+from misrank.core.interventions import INTERVENTIONS
+from misrank.core.inventory import Entry
+from misrank.core.tolerance import Tolerance
 from misrank.restoration.cases import Case, Pair
-from misrank.restoration.cohort import apportion, draw_cohort, qualifying
 from misrank.restoration.groups import eligible_groups, excluded_edges, wrong_prompts
 from misrank.restoration.search import search
+from misrank.scoring.scores import Scores
 from misrank.tasks.frozen import Split
 from misrank.tasks.splits import same_split_donors
-from misrank.tolerance import Tolerance
 
 GROUPS = [f"g{index}" for index in range(45)]
 SIZES = {0.8: 36, 0.4: 18, 0.2: 9, 0.1: 5}  # 4.5 rounds up

@@ -1,7 +1,7 @@
 import pytest
 
 from misrank import MisrankError
-from misrank.formats import Format
+from misrank.core.formats import Format
 from misrank.storage import hdf5
 from misrank.storage.atomic import atomic
 

@@ -12,9 +12,9 @@ from matplotlib.image import imread
 
 import dense
 import misrank
-from misrank.edits import edit
+from misrank.core.edits import edit
+from misrank.core.seeding import stream
 from misrank.restoration.groups import wrong_prompts
-from misrank.seeding import stream
 from misrank.storage.circuits import read_entries
 from misrank.storage.prompts import read_prompts
 from small import make_context

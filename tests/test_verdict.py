@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 from misrank import Circuit
-from misrank.analysis.scores import Scores
 from misrank.analysis.verdict import Comparison
-from misrank.graph import Graph
-from misrank.inventory import Entry
+from misrank.core.graph import Graph
+from misrank.core.inventory import Entry
+from misrank.core.tolerance import Tolerance
 from misrank.report.verdict import verdict_text
+from misrank.scoring.scores import Scores
 from misrank.storage.tables import read_table, write_table
-from misrank.tolerance import Tolerance
 
 GRAPH = Graph(1, 4)
 NOISE = np.tile([1.0, -1.0], 50)

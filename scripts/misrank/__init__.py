@@ -4,22 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from misrank.circuit import Circuit
+    from misrank.api import load_model
+    from misrank.core.circuit import Circuit
+    from misrank.core.errors import MisrankError
     from misrank.discovery.public import eap, eap_ig
     from misrank.engine.context import Context
-    from misrank.errors import MisrankError
-    from misrank.loading import load_model
 
 __all__ = ["Circuit", "Context", "MisrankError", "eap", "eap_ig", "load_model"]
 
 # Imported on first use, so that the steps after scoring start without torch.
 _HOMES = {
-    "Circuit": "misrank.circuit",
+    "Circuit": "misrank.core.circuit",
     "Context": "misrank.engine.context",
-    "MisrankError": "misrank.errors",
+    "MisrankError": "misrank.core.errors",
     "eap": "misrank.discovery.public",
     "eap_ig": "misrank.discovery.public",
-    "load_model": "misrank.loading",
+    "load_model": "misrank.api",
 }
 
 

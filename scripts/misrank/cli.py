@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from misrank.errors import MisrankError
+from misrank.core.errors import MisrankError
 from misrank.workflow.home import workflow_folder
 
 
@@ -76,7 +76,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv[: len(argv) - len(for_snakemake)])
     try:
         if arguments.command == "audit":
-            from misrank.audit.command import audit
+            from misrank.storage.audit.command import audit
 
             resources = workflow_folder() / "resources"
             return audit(arguments.table, arguments.cell, arguments.json, resources)

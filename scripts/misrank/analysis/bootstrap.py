@@ -7,8 +7,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from misrank.analysis.pairs import Pairs
-from misrank.analysis.scores import Scores
-from misrank.tolerance import Floats, Tolerance
+from misrank.core.tolerance import Floats, Tolerance
+from misrank.scoring.scores import Scores
 
 _CELLS = 2**16  # pairs times draws at a time, which bounds memory and stays in the cache
 

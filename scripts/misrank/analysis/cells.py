@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from misrank.analysis.bootstrap import Bootstrap, interval
 from misrank.analysis.pairs import PAIR_TYPES, Pairs
-from misrank.analysis.scores import Scores
-from misrank.circuit import Circuit
-from misrank.edits import Band, swap_count
-from misrank.interventions import INTERVENTIONS
-from misrank.inventory import Entry, reference_of
-from misrank.tolerance import Floats, Order
+from misrank.core.circuit import Circuit
+from misrank.core.edits import Band, swap_count
+from misrank.core.interventions import INTERVENTIONS
+from misrank.core.inventory import Entry, reference_of
+from misrank.core.tolerance import Floats, Order
+from misrank.scoring.scores import Scores
 
 Row = dict[str, Any]
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from misrank.analysis.cells import Row, TaskResult
 from misrank.analysis.pairs import pools
-from misrank.circuit import Circuit
-from misrank.edits import Band, attainable, band_label, swap_count
-from misrank.interventions import INTERVENTIONS
+from misrank.core.circuit import Circuit
+from misrank.core.edits import Band, attainable, band_label, swap_count
+from misrank.core.interventions import INTERVENTIONS
 
 
 def circuits(result: TaskResult) -> Iterator[Row]:

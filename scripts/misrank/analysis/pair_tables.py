@@ -8,9 +8,9 @@ import pandas as pd
 
 from misrank.analysis.cells import Row, TaskResult, pool_cells, ratio, scopes, select
 from misrank.analysis.pairs import PAIR_TYPES
-from misrank.edits import Band, band_label
-from misrank.interventions import INTERVENTIONS
-from misrank.tolerance import at_least
+from misrank.core.edits import Band, band_label
+from misrank.core.interventions import INTERVENTIONS
+from misrank.core.tolerance import at_least
 
 
 def misranking(results: Sequence[TaskResult]) -> Iterator[Row]:

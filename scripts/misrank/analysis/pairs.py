@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from misrank.analysis.scores import Scores
-from misrank.inventory import ANCHORS, Entry
-from misrank.tolerance import Floats, Order, Tolerance
+from misrank.core.inventory import ANCHORS, Entry
+from misrank.core.tolerance import Floats, Order, Tolerance
+from misrank.scoring.scores import Scores
 
 PAIR_TYPES = ("R-C", "C-C")
 

@@ -10,11 +10,11 @@ from numpy.random import Generator
 
 from misrank.analysis.bootstrap import interval, resampled_means
 from misrank.analysis.cells import Row
-from misrank.analysis.scores import Scores
-from misrank.circuit import Circuit
-from misrank.interventions import INTERVENTIONS
-from misrank.inventory import Entry
-from misrank.tolerance import Floats, Tolerance
+from misrank.core.circuit import Circuit
+from misrank.core.interventions import INTERVENTIONS
+from misrank.core.inventory import Entry
+from misrank.core.tolerance import Floats, Tolerance
+from misrank.scoring.scores import Scores
 
 POWER = 0.8  # the chance that `prompts_needed` prompts would settle a gap of the size seen
 

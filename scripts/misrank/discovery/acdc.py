@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from misrank.circuit import component_mask
+from misrank.core.circuit import component_mask
+from misrank.core.graph import Graph, Mask
 from misrank.discovery.problem import Budget, Problem
 from misrank.discovery.record import Record
 from misrank.engine.trials import Trials
-from misrank.graph import Graph, Mask
 
 
 def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Record:

@@ -10,13 +10,13 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from misrank.circuit import Level
+from misrank.core.circuit import Level
+from misrank.core.graph import Graph
 from misrank.discovery.problem import Budget, Problem
 from misrank.discovery.record import Record
 from misrank.engine.activations import intact_run
 from misrank.engine.gated import gated_run
 from misrank.engine.signals import KEEP_BYTES
-from misrank.graph import Graph
 
 BETA, GAMMA, ZETA = 2 / 3, -0.1, 1.1
 START = math.log(5)

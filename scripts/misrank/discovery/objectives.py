@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
-from misrank.circuit import Circuit
+from misrank.core.circuit import Circuit
+from misrank.core.padding import PAD, length_runs
 from misrank.discovery.problem import Loss
 from misrank.engine.context import Context
 from misrank.models.model import Model
-from misrank.padding import PAD, length_runs
 from misrank.tasks.frozen import Split
 
 _KEEP_LOGITS = 2**26  # of the intact model; those of further prompts are computed again each time

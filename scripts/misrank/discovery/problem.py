@@ -11,10 +11,10 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from misrank.circuit import Level
+from misrank.core.circuit import Level
+from misrank.core.errors import MisrankError
 from misrank.discovery.record import Record
 from misrank.engine.batching import Batch, donor_batches
-from misrank.errors import MisrankError
 from misrank.models.model import Model
 
 # From one batch's [prompt, position, vocab] logits and its prompts' indices, a value for each.

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from misrank.circuit import component_names
+from misrank.core.circuit import component_names
+from misrank.core.errors import MisrankError
 from misrank.discovery import eap as plain
 from misrank.discovery import eap_ig as integrated
 from misrank.discovery.problem import Loss, Problem, Search
 from misrank.engine.arguments import checked_pair, checked_positions
-from misrank.errors import MisrankError
 from misrank.models.model import Model
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from misrank.circuit import Circuit, Level, component_names, top_components
-from misrank.errors import MisrankError
-from misrank.graph import Graph
+from misrank.core.circuit import Circuit, Level, component_names, top_components
+from misrank.core.errors import MisrankError
+from misrank.core.graph import Graph
 
 
 @dataclass(frozen=True)

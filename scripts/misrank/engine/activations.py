@@ -5,12 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from misrank.core.errors import MisrankError
 from misrank.engine.buffers import empty
 from misrank.engine.forward import forward
 from misrank.engine.layers import network_of
 from misrank.engine.linear import full_precision
 from misrank.engine.rows import Span, spans
-from misrank.errors import MisrankError
 from misrank.models.model import Model
 
 

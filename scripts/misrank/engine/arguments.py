@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from misrank.errors import MisrankError
+from misrank.core.errors import MisrankError
 from misrank.models.model import Model
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
+from misrank.core.padding import length_runs
 from misrank.engine.activations import batches
 from misrank.models.model import Model
-from misrank.padding import length_runs
 
 
 @dataclass(frozen=True)

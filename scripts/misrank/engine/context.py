@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from misrank.circuit import Circuit
+from misrank.core.circuit import Circuit
+from misrank.core.errors import MisrankError
+from misrank.core.graph import Mask, name_list
 from misrank.engine.activations import batches, mean_activations, zero_activations
 from misrank.engine.arguments import checked_ids, checked_pair, checked_positions
 from misrank.engine.execute import Executor
 from misrank.engine.layers import network_of
 from misrank.engine.plan import Base, Plan
 from misrank.engine.signals import Signals, computed, constant
-from misrank.errors import MisrankError
-from misrank.graph import Mask, name_list
 from misrank.models.model import Model
 
 _CIRCUITS_AT_ONCE = 32

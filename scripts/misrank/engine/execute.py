@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from misrank.core.graph import INPUT
 from misrank.engine import plan as steps
 from misrank.engine.activations import cached_rows
 from misrank.engine.layers import network_of
@@ -14,7 +15,6 @@ from misrank.engine.linear import full_precision
 from misrank.engine.plan import Base, Plan, Step
 from misrank.engine.rows import Span, spans
 from misrank.engine.signals import Signals
-from misrank.graph import INPUT
 from misrank.models.model import Model
 
 

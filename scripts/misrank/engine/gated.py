@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from misrank.core.graph import Stage
 from misrank.engine.activations import Activations, cached_rows
 from misrank.engine.buffers import empty
 from misrank.engine.forward import attend_all
@@ -16,7 +17,6 @@ from misrank.engine.layers import network_of
 from misrank.engine.linear import full_precision
 from misrank.engine.products import edge_products
 from misrank.engine.rows import Span, spans
-from misrank.graph import Stage
 from misrank.models.model import Model
 
 

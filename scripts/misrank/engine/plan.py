@@ -15,7 +15,7 @@ from enum import Enum
 
 import numpy as np
 
-from misrank.graph import INPUT, Graph, Mask
+from misrank.core.graph import INPUT, Graph, Mask
 
 
 class Base(Enum):

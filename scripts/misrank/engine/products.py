@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from misrank.graph import Graph
+from misrank.core.graph import Graph
 
 
 def edge_products(graph: Graph, sources: Tensor, receivers: Tensor) -> Tensor:

@@ -6,12 +6,12 @@ from itertools import accumulate
 import numpy as np
 from torch import Tensor
 
+from misrank.core.graph import Mask
 from misrank.engine.batching import Batch
 from misrank.engine.execute import Executor, Rows
 from misrank.engine.layers import network_of
 from misrank.engine.plan import Base, Delta, Plan, Project
 from misrank.engine.signals import computed
-from misrank.graph import Mask
 from misrank.models.model import Model
 
 KEEP_BYTES = 7 * 2**28  # batches beyond this keep nothing, and run whole in every trial

@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
-from misrank.formats import Format
-from misrank.graph import Graph
+from misrank.core.formats import Format
+from misrank.core.graph import Graph
 
 FORMAT = Format("architecture", 1)
 

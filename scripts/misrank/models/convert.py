@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from misrank.errors import MisrankError
+from misrank.core.errors import MisrankError
 from misrank.models.architecture import Activation, Architecture, NormKind
 from misrank.models.model import Model
 

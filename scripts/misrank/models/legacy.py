@@ -6,7 +6,7 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from misrank.errors import MisrankError
+from misrank.core.errors import MisrankError
 
 REPOSITORIES = {"attn-only-4l": "NeelNanda/Attn_Only_4L512W_C4_Code"}
 WEIGHTS = "*final.pth"

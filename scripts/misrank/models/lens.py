@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from misrank.errors import MisrankError
+from misrank.core.errors import MisrankError
 from misrank.models.convert import convert
 from misrank.models.legacy import as_trained, is_legacy, legacy_files
 from misrank.models.model import Model

@@ -24,8 +24,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from misrank.formats import Format, UnreadableFileError
-from misrank.graph import Graph
+from misrank.core.formats import Format, UnreadableFileError
+from misrank.core.graph import Graph
 from misrank.models.architecture import Architecture
 
 FORMAT = Format("weights", 1)

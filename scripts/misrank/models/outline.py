@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
-from misrank.errors import MisrankError
+from misrank.core.errors import MisrankError
 from misrank.models.architecture import Architecture
 from misrank.models.legacy import is_legacy
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from misrank.errors import MisrankError
+from misrank.core.errors import MisrankError
 from misrank.models.model import Model
 
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}

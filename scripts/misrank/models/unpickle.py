@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from misrank.errors import MisrankError
+from misrank.core.errors import MisrankError
 
 MAX_PICKLE_BYTES = 10 * 2**20  # a config or a list of edges takes a few thousand
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from misrank.edits import band_label
+from misrank.core.edits import band_label
 from misrank.report.labels import counted, task_label
 from misrank.report.style import BLUE, ORANGE, PURPLE, message_figure, rate_bars, tidy
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from misrank.interventions import INTERVENTIONS
+from misrank.core.interventions import INTERVENTIONS
 from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, counted, task_label, text_table
 
 

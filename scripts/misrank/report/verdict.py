@@ -5,7 +5,7 @@ from textwrap import fill
 
 import pandas as pd
 
-from misrank.interventions import INTERVENTIONS
+from misrank.core.interventions import INTERVENTIONS
 from misrank.report.labels import counted, text_table
 
 _MOST_PAIRS = 6  # that are shown one by one

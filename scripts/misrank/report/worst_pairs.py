@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from misrank.analysis.scores import Scores
-from misrank.inventory import Entry
+from misrank.core.inventory import Entry
+from misrank.scoring.scores import Scores
 
 PAIRS, PROMPTS, COMPONENTS = 3, 5, 40
 

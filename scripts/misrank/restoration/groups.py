@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from misrank.circuit import Circuit
+from misrank.core.circuit import Circuit
 from misrank.tasks.frozen import Split
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from misrank.edits import swap_count
-from misrank.seeding import stream
-from misrank.tolerance import Tolerance
+from misrank.core.edits import swap_count
+from misrank.core.seeding import stream
+from misrank.core.tolerance import Tolerance
 
 # With some groups restored, on a split: F of the circuit that should come to win, and of the other.
 Score = Callable[[tuple[str, ...], str], tuple[float, float]]

@@ -1,10 +1,10 @@
 """Resample a task's prompts, to see which misrankings are more than noise."""
 
 from misrank.analysis.bootstrap import bootstrap
-from misrank.seeding import stream
-from misrank.steps.job import Job
+from misrank.core.seeding import stream
+from misrank.core.tolerance import Tolerance
+from misrank.runtime.job import Job
 from misrank.storage.analysis import read_pairs, read_scores, write_bootstrap
-from misrank.tolerance import Tolerance
 
 
 def run(job: Job) -> None:

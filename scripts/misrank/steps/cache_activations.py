@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import torch
 
+from misrank.core.padding import lengths
 from misrank.engine.activations import Activations, intact_run
 from misrank.engine.batching import length_batches
-from misrank.padding import lengths
-from misrank.steps.job import Job, Progress
-from misrank.steps.model_job import open_model
+from misrank.runtime.job import Job, Progress
+from misrank.runtime.models import open_model
 from misrank.storage.activations import write_activations
 from misrank.storage.prompts import read_prompts
 

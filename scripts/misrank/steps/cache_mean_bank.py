@@ -2,10 +2,10 @@
 
 import torch
 
+from misrank.core.padding import length_runs
 from misrank.engine.activations import mean_activations
-from misrank.padding import length_runs
-from misrank.steps.job import Job
-from misrank.steps.model_job import open_model
+from misrank.runtime.job import Job
+from misrank.runtime.models import open_model
 from misrank.storage.activations import write_activations
 from misrank.storage.prompts import read_prompts
 

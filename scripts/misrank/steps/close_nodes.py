@@ -1,9 +1,9 @@
 """Turn a case's native nodes into their closure, which is not used until it is validated."""
 
-from misrank.circuit import Circuit
-from misrank.inventory import Entry
+from misrank.core.circuit import Circuit
+from misrank.core.inventory import Entry
 from misrank.models.architecture import Architecture
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
 from misrank.storage.circuits import write_entries
 from misrank.storage.records import read_record
 

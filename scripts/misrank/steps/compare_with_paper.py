@@ -2,17 +2,17 @@
 
 import pandas as pd
 
-from misrank.replication import ranking, repairs
-from misrank.replication.figures import Estimate, Figure, read_figures
-from misrank.replication.samples import TaskSample
+from misrank.core.seeding import stream
+from misrank.core.tolerance import Tolerance
+from misrank.paper import ranking, repairs
+from misrank.paper.figures import Estimate, Figure, read_figures
+from misrank.paper.samples import TaskSample
 from misrank.report.labels import counted
-from misrank.seeding import stream
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
 from misrank.storage.analysis import read_pairs, read_scores
 from misrank.storage.circuits import read_entries
 from misrank.storage.tables import FORMAT, read_table
 from misrank.tasks.registry import TASKS, suite_tasks
-from misrank.tolerance import Tolerance
 
 # Ours, the kinds of weights behind it (none if it was not run), and how it falls short.
 Found = tuple[Estimate, set[str], str]

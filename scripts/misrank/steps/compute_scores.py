@@ -1,8 +1,8 @@
 """Compute every metric for every circuit and prompt of a task, from its shards."""
 
-from misrank.analysis.metrics import METRICS, NEED_ANSWERS
-from misrank.steps.job import Job
-from misrank.steps.shard_scores import scores_of
+from misrank.runtime.job import Job
+from misrank.scoring.metrics import METRICS, NEED_ANSWERS
+from misrank.scoring.readouts import scores_of
 from misrank.storage.analysis import write_scores
 from misrank.storage.prompts import read_prompts
 

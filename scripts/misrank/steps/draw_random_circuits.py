@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from misrank.circuit import Circuit
-from misrank.inventory import Entry
-from misrank.seeding import stream
-from misrank.steps.job import Job
+from misrank.core.circuit import Circuit
+from misrank.core.inventory import Entry
+from misrank.core.seeding import stream
+from misrank.runtime.job import Job
 from misrank.storage.circuits import read_entries, write_entries
 
 

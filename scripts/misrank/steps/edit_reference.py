@@ -1,8 +1,8 @@
 """Draw one block of seeds' candidates, in every attainable band."""
 
-from misrank.edits import attainable, edit, swap_count
-from misrank.inventory import Entry
-from misrank.steps.job import Job
+from misrank.core.edits import attainable, edit, swap_count
+from misrank.core.inventory import Entry
+from misrank.runtime.job import Job
 from misrank.storage.circuits import read_entries, write_entries
 
 

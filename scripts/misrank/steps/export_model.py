@@ -5,10 +5,10 @@ from pathlib import Path
 
 import torch
 
-from misrank.loading import load_model, verified
+from misrank.api import load_model, verified
 from misrank.models.lens import boot
-from misrank.steps.export_job import save_model
-from misrank.steps.job import Job, logger
+from misrank.runtime.exports import save_model
+from misrank.runtime.job import Job, logger
 
 
 def run(job: Job) -> None:

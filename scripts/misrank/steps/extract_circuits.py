@@ -1,8 +1,8 @@
 """Take a circuit of the wanted size from each search's record."""
 
+from misrank.core.inventory import Entry
 from misrank.discovery.record import extract
-from misrank.inventory import Entry
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
 from misrank.storage.circuits import read_entries, write_entries
 from misrank.storage.searches import read_searches
 

@@ -6,15 +6,15 @@ would rerun every search.
 
 from dataclasses import asdict
 
-from misrank.analysis.outputs import agreement, kl
+from misrank.analysis.cohort import qualifying
 from misrank.analysis.pairs import find_pairs
-from misrank.restoration.cohort import qualifying
-from misrank.steps.job import Job
-from misrank.steps.shard_scores import scores_of
+from misrank.core.tolerance import Tolerance
+from misrank.runtime.job import Job
+from misrank.scoring.outputs import agreement, kl
+from misrank.scoring.readouts import scores_of
 from misrank.storage.circuits import read_entries
 from misrank.storage.prompts import read_prompts
 from misrank.storage.records import write_record
-from misrank.tolerance import Tolerance
 
 
 def run(job: Job) -> None:

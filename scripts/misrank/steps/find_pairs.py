@@ -1,10 +1,10 @@
 """Pair a task's equal-size circuits, and order each pair by Q and by every F."""
 
 from misrank.analysis.pairs import find_pairs
-from misrank.steps.job import Job
+from misrank.core.tolerance import Tolerance
+from misrank.runtime.job import Job
 from misrank.storage.analysis import read_scores, write_pairs
 from misrank.storage.circuits import read_entries
-from misrank.tolerance import Tolerance
 
 
 def run(job: Job) -> None:

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from misrank.steps.job import Job
-from misrank.steps.task_job import open_dealer
+from misrank.runtime.job import Job
+from misrank.runtime.templates import open_dealer
 from misrank.storage.prompts import read_prompts, write_prompts
 
 

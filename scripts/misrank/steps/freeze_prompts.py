@@ -1,7 +1,7 @@
 """Draw a task's prompts, splits and donors, once."""
 
-from misrank.steps.job import Job
-from misrank.steps.task_job import open_dealer
+from misrank.runtime.job import Job
+from misrank.runtime.templates import open_dealer
 from misrank.storage.prompts import write_prompts
 
 

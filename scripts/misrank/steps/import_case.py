@@ -1,8 +1,8 @@
 """Import a published InterpBench model, and the list of its native nodes."""
 
 from misrank.models.interpbench import case_folder, read_case, read_native_nodes
-from misrank.steps.export_job import save_model
-from misrank.steps.job import Job
+from misrank.runtime.exports import save_model
+from misrank.runtime.job import Job
 from misrank.storage.records import write_record
 
 

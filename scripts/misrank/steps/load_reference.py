@@ -1,10 +1,10 @@
 """Check a task's reference against the model, and add the empty and full circuits as anchors."""
 
-from misrank.errors import MisrankError
-from misrank.inputs.circuit_files import read_circuit
-from misrank.inventory import with_anchors
+from misrank.core.errors import MisrankError
+from misrank.core.inventory import with_anchors
 from misrank.models.architecture import Architecture
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
+from misrank.storage.circuit_files import read_circuit
 from misrank.storage.circuits import write_entries
 
 

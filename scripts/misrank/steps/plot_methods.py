@@ -2,7 +2,7 @@
 
 from misrank.report.methods import method_figure
 from misrank.report.style import save
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
 from misrank.storage.tables import read_table
 
 

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from misrank.replication.figures import read_figures
-from misrank.report.replication import replication_figure
+from misrank.paper.figures import read_figures
+from misrank.paper.plot import replication_figure
 from misrank.report.style import save
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
 
 
 def run(job: Job) -> None:

@@ -1,9 +1,9 @@
 """Read one of a user's circuits, or a user's reference with its anchors."""
 
-from misrank.inputs.circuit_files import read_circuit
-from misrank.inventory import Entry, anchors
+from misrank.core.inventory import Entry, anchors
 from misrank.models.architecture import Architecture
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
+from misrank.storage.circuit_files import read_circuit
 from misrank.storage.circuits import write_entries
 
 

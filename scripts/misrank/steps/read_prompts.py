@@ -4,10 +4,10 @@ from functools import partial
 
 from tokenizers import Tokenizer
 
-from misrank.inputs.prompts import freeze_file
 from misrank.models.architecture import Architecture
-from misrank.steps.job import Job, logger
+from misrank.runtime.job import Job, logger
 from misrank.storage.prompts import write_prompts
+from misrank.tasks.files.prompts import freeze_file
 
 
 def run(job: Job) -> None:

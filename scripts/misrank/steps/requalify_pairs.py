@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from misrank.analysis.cells import Row
-from misrank.analysis.outputs import agreement, by_prompt
 from misrank.analysis.pairs import PAIR_TYPES
-from misrank.interventions import INTERVENTIONS
-from misrank.steps.job import Job
-from misrank.steps.shard_scores import resampled_outputs
+from misrank.core.interventions import INTERVENTIONS
+from misrank.core.tolerance import Tolerance
+from misrank.runtime.job import Job
+from misrank.scoring.outputs import agreement, by_prompt
+from misrank.scoring.readouts import resampled_outputs
 from misrank.storage.analysis import read_bootstrap, read_pairs, read_scores
 from misrank.storage.circuits import read_entries
 from misrank.storage.prompts import read_prompts
 from misrank.storage.tables import FORMAT, write_table
-from misrank.tolerance import Tolerance
 
 
 def run(job: Job) -> None:

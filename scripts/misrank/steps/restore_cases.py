@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from misrank.circuit import Circuit
+from misrank.core.circuit import Circuit
+from misrank.core.seeding import stream
+from misrank.core.tolerance import Tolerance
 from misrank.restoration.cases import CONDITIONS, Case
 from misrank.restoration.groups import eligible_groups, excluded_edges, wrong_prompts
 from misrank.restoration.search import search
-from misrank.seeding import stream
-from misrank.steps.cached_contexts import CachedSplit, open_splits
-from misrank.steps.job import Job, Progress
+from misrank.runtime.job import Job, Progress
+from misrank.scoring.splits import CachedSplit, open_splits
 from misrank.storage.circuits import read_entries
 from misrank.storage.records import read_record, write_record
-from misrank.tolerance import Tolerance
 
 
 def run(job: Job) -> None:

@@ -5,10 +5,10 @@ from functools import partial
 
 from tokenizers import Tokenizer
 
-from misrank.errors import MisrankError
-from misrank.inputs.dealing import NO_DISCOVERY_PROMPTS, discovery_sample
-from misrank.steps.job import Job
+from misrank.core.errors import MisrankError
+from misrank.runtime.job import Job
 from misrank.storage.prompts import read_prompts, write_prompts
+from misrank.tasks.files.dealing import NO_DISCOVERY_PROMPTS, discovery_sample
 
 
 def run(job: Job) -> None:

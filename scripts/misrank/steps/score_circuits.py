@@ -3,9 +3,9 @@
 import numpy as np
 from torch import Tensor
 
-from misrank.interventions import INTERVENTIONS
-from misrank.steps.cached_contexts import CachedSplit, open_splits
-from misrank.steps.job import Job, Progress
+from misrank.core.interventions import INTERVENTIONS
+from misrank.runtime.job import Job, Progress
+from misrank.scoring.splits import CachedSplit, open_splits
 from misrank.storage.circuits import read_entries
 from misrank.storage.logits import INTACT, create_shard
 

@@ -4,12 +4,12 @@ from pkgutil import resolve_name
 
 import torch
 
+from misrank.core.seeding import stream
 from misrank.discovery.objectives import objective
 from misrank.discovery.problem import Problem, Search
 from misrank.discovery.record import Record
-from misrank.seeding import stream
-from misrank.steps.job import Job, Progress
-from misrank.steps.model_job import open_model
+from misrank.runtime.job import Job, Progress
+from misrank.runtime.models import open_model
 from misrank.storage.prompts import read_prompts
 from misrank.storage.searches import write_searches
 

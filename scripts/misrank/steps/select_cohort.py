@@ -2,9 +2,9 @@
 
 from dataclasses import asdict
 
+from misrank.analysis.cohort import apportion, draw_cohort
 from misrank.restoration.cases import Case
-from misrank.restoration.cohort import apportion, draw_cohort
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
 from misrank.storage.records import read_record, write_record
 
 

@@ -1,7 +1,7 @@
 """Write the short account that ends a run."""
 
 from misrank.report.summary import summary
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
 from misrank.storage.records import read_record
 from misrank.storage.tables import read_table
 

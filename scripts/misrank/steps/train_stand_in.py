@@ -4,14 +4,14 @@ from dataclasses import asdict
 
 import torch
 
-from misrank.interpbench.cases import CASES
-from misrank.interpbench.floors import assess
-from misrank.interpbench.recipes import RECIPES
-from misrank.interpbench.training import train
-from misrank.seeding import stream
-from misrank.steps.export_job import save_model
-from misrank.steps.job import Job, Progress
+from misrank.core.seeding import stream
+from misrank.runtime.exports import save_model
+from misrank.runtime.job import Job, Progress
 from misrank.storage.records import write_record
+from misrank.tasks.interpbench.cases import CASES
+from misrank.tasks.interpbench.floors import assess
+from misrank.tasks.interpbench.recipes import RECIPES
+from misrank.tasks.interpbench.training import train
 
 
 def run(job: Job) -> None:

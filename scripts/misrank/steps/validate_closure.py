@@ -2,13 +2,13 @@
 
 import torch
 
-from misrank.interpbench.closure import validate_closure
-from misrank.inventory import with_anchors
-from misrank.steps.job import Job
-from misrank.steps.model_job import open_model
+from misrank.core.inventory import with_anchors
+from misrank.runtime.job import Job
+from misrank.runtime.models import open_model
 from misrank.storage.circuits import read_entries, write_entries
 from misrank.storage.prompts import read_prompts
 from misrank.storage.records import read_record, write_record
+from misrank.tasks.interpbench.closure import validate_closure
 
 PROMPTS = 8
 

@@ -7,15 +7,15 @@ import numpy as np
 from misrank.analysis.bootstrap import bootstrap
 from misrank.analysis.cells import ratio
 from misrank.analysis.pairs import PAIR_TYPES, find_pairs
-from misrank.replication.greater_than import VARIANTS, variant_scores
-from misrank.seeding import stream
-from misrank.steps.job import Job
-from misrank.steps.shard_scores import resampled_outputs
+from misrank.core.seeding import stream
+from misrank.core.tolerance import Tolerance
+from misrank.paper.greater_than import VARIANTS, variant_scores
+from misrank.runtime.job import Job
+from misrank.scoring.readouts import resampled_outputs
 from misrank.storage.circuits import read_entries
 from misrank.storage.prompts import read_prompts
 from misrank.storage.tables import FORMAT, write_table
 from misrank.tasks.frozen import SCORED_SPLITS
-from misrank.tolerance import Tolerance
 
 
 def run(job: Job) -> None:

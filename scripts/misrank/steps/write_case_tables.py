@@ -1,6 +1,6 @@
 """Tabulate the InterpBench cases' closures and stand-ins. A study without any gets empty tables."""
 
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
 from misrank.storage.records import read_record
 from misrank.storage.tables import FORMAT, write_table
 

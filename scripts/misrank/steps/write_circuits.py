@@ -1,8 +1,8 @@
 """Write the circuits that a task's searches found, as text and as EAP-IG's JSON."""
 
-from misrank.inputs.circuit_files import write_json, write_text
 from misrank.models.architecture import Architecture
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
+from misrank.storage.circuit_files import write_json, write_text
 from misrank.storage.circuits import read_entries
 
 

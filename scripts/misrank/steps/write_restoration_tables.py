@@ -1,8 +1,8 @@
 """Tabulate the cohort, every attempt, every case, and the rates beside their controls."""
 
-from misrank.restoration import tables
+from misrank.analysis import restoration_tables as tables
 from misrank.restoration.cases import Case
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
 from misrank.storage.records import read_record
 from misrank.storage.tables import FORMAT, write_table
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from misrank.analysis import circuit_tables, discovery_tables, pair_tables
 from misrank.analysis.cells import Row, TaskResult
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
 from misrank.storage.analysis import read_bootstrap, read_pairs, read_scores
 from misrank.storage.circuits import read_entries
 from misrank.storage.tables import FORMAT, write_table

@@ -3,15 +3,15 @@
 import pandas as pd
 
 from misrank.analysis.verdict import Comparison
+from misrank.core.seeding import stream
+from misrank.core.tolerance import Tolerance
 from misrank.report.verdict import notes_text, verdict_text
-from misrank.seeding import stream
-from misrank.steps.job import Job
+from misrank.runtime.job import Job
 from misrank.storage.analysis import read_scores
 from misrank.storage.circuits import read_entries
 from misrank.storage.prompts import read_prompts
 from misrank.storage.records import write_record
 from misrank.storage.tables import FORMAT, write_table
-from misrank.tolerance import Tolerance
 
 
 def run(job: Job) -> None:

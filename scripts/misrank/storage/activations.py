@@ -9,8 +9,8 @@ import h5py
 import numpy as np
 import torch
 
+from misrank.core.formats import Format
 from misrank.engine.activations import Activations
-from misrank.formats import Format
 from misrank.storage import hdf5
 
 FORMAT = Format("activations", 1)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from misrank.analysis.bootstrap import Bootstrap
 from misrank.analysis.pairs import Group, Pairs
-from misrank.analysis.scores import Scores
-from misrank.formats import Format
-from misrank.interventions import INTERVENTIONS
+from misrank.core.formats import Format
+from misrank.core.interventions import INTERVENTIONS
+from misrank.scoring.scores import Scores
 from misrank.storage import hdf5
 
 SCORES, PAIRS, BOOTSTRAP = Format("scores", 1), Format("pairs", 1), Format("bootstrap", 1)

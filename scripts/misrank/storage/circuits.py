@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from misrank.circuit import Circuit
-from misrank.formats import Format
-from misrank.graph import Graph
-from misrank.inventory import Entry
+from misrank.core.circuit import Circuit
+from misrank.core.formats import Format
+from misrank.core.graph import Graph
+from misrank.core.inventory import Entry
 
 FORMAT = Format("circuits", 1)
 _BUILDERS = {"edge": Circuit.from_edges, "head": Circuit.from_heads}

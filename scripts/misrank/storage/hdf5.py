@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from misrank.formats import Format, UnreadableFileError
+from misrank.core.formats import Format, UnreadableFileError
 
 
 class _Shielded(io.FileIO):

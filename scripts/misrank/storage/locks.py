@@ -8,7 +8,7 @@ import os
 import warnings
 from pathlib import Path
 
-from misrank.errors import MisrankError
+from misrank.core.errors import MisrankError
 
 
 def lock_for_run(results: Path) -> int:

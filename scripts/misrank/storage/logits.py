@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from misrank.formats import Format
+from misrank.core.formats import Format
 from misrank.storage import hdf5
 
 FORMAT = Format("logits", 1)

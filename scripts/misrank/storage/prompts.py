@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from misrank.formats import Format
-from misrank.padding import PAD
+from misrank.core.formats import Format
+from misrank.core.padding import PAD
 from misrank.storage import hdf5
 from misrank.tasks.frozen import FrozenPrompts, Split
 

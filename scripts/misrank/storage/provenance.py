@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from misrank.formats import Format, UnreadableFileError
+from misrank.core.formats import Format, UnreadableFileError
 from misrank.storage.atomic import atomic
 
 FORMAT = Format("provenance", 1)

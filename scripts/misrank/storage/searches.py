@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from misrank.circuit import Level, component_names
+from misrank.core.circuit import Level, component_names
+from misrank.core.formats import Format, UnreadableFileError
+from misrank.core.graph import Graph
 from misrank.discovery.record import Record
-from misrank.formats import Format, UnreadableFileError
-from misrank.graph import Graph
 from misrank.storage import hdf5
 
 FORMAT = Format("searches", 1)

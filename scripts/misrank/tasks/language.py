@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tokenizers import Tokenizer
 
-from misrank.errors import MisrankError
+from misrank.core.errors import MisrankError
 from misrank.tasks.base import Materials, Task, Tokens
 
 

@@ -39,7 +39,7 @@ TASKS = {
     **{
         f"case_{case}": TaskSpec(
             f"Case {case}",
-            "misrank.interpbench.task:CaseTask",
+            "misrank.tasks.interpbench.task:CaseTask",
             suite="interpbench",
             model="interpbench",
             attribution_objective="cross_entropy",

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from misrank.errors import MisrankError
-from misrank.seeding import stream
+from misrank.core.errors import MisrankError
+from misrank.core.seeding import stream
 from misrank.tasks.base import Prompt, Task, Tokens
 from misrank.tasks.frozen import FrozenPrompts, Split
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from misrank.errors import MisrankError
+from misrank.core.errors import MisrankError
 from misrank.storage.atomic import atomic
 from misrank.storage.locks import lock_for_run
 from misrank.workflow.home import workflow_folder

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from misrank.errors import MisrankError
-from misrank.interpbench.recipes import RECIPES
+from misrank.core.errors import MisrankError
 from misrank.models.architecture import Architecture
 from misrank.storage.circuits import FORMAT as CIRCUITS
 from misrank.storage.records import read_record
+from misrank.tasks.interpbench.recipes import RECIPES
 from misrank.tasks.registry import SHAPES
 from misrank.workflow.study import Study
 from misrank.workflow.task_plan import TaskPlan

@@ -1,4 +1,4 @@
-"""The two arguments with which every rule starts its step (see misrank.steps.__main__)."""
+"""The two arguments with which every rule starts its step (see misrank.runtime.__main__)."""
 
 import json
 import shutil
@@ -9,9 +9,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from misrank.config import Compute
+from misrank.runtime.digest import code_digest
 from misrank.storage.provenance import sha256
-from misrank.workflow.digest import code_digest
+from misrank.workflow.config import Compute
 
 Settings = dict[str, Any]
 _hash = cache(sha256)
@@ -66,7 +66,7 @@ def launcher(
                 "batch_size": None if compute.batch_size == "auto" else compute.batch_size,
             },
         }
-        return [*python, "-m", "misrank.steps", json.dumps(job)]
+        return [*python, "-m", "misrank.runtime", json.dumps(job)]
 
     return param
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from misrank.config import Config
-from misrank.errors import MisrankError
+from misrank.core.errors import MisrankError
+from misrank.core.padding import lengths
 from misrank.models.architecture import Architecture
-from misrank.padding import lengths
 from misrank.tasks.frozen import SCORED_SPLITS
 from misrank.tasks.registry import SHAPES
+from misrank.workflow.config import Config
 from misrank.workflow.study import Study
 from misrank.workflow.task_plan import TaskPlan
 
@@ -60,10 +60,10 @@ def _check_task(study: Study, plan: TaskPlan, results: Path) -> _Extent:
     extent = _Extent(SHAPES.get(plan.spec.model), prompts, sequences * plan.spec.length)
     if not plan.user:
         return extent
-    from misrank.inputs.circuit_files import read_circuit
-    from misrank.inputs.dealing import NO_DISCOVERY_PROMPTS
-    from misrank.inputs.prompts import freeze_file
     from misrank.models.outline import outline
+    from misrank.storage.circuit_files import read_circuit
+    from misrank.tasks.files.dealing import NO_DISCOVERY_PROMPTS
+    from misrank.tasks.files.prompts import freeze_file
 
     export = results / "models" / plan.model  # if there is one, it spares a look at the hub
     is_exported = (export / "tokenizer.json").is_file() and not Path(plan.source).is_dir()

@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
-from misrank.config import parse_config
+from misrank.core.errors import MisrankError
 from misrank.discovery.registry import METHODS
-from misrank.errors import MisrankError
 from misrank.storage.atomic import atomic
+from misrank.workflow.config import parse_config
 from misrank.workflow.task_plan import TaskPlan, plan_task
 
 SUITES = ("human", "interpbench", "user")

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from misrank.config import Config, Searches, Suite, UserTask
+from misrank.core.errors import MisrankError
 from misrank.discovery.registry import METHODS
-from misrank.errors import MisrankError
-from misrank.inputs.circuit_files import level_of
-from misrank.inputs.text import check_file
+from misrank.storage.circuit_files import level_of
+from misrank.tasks.files.text import check_file
 from misrank.tasks.registry import TASKS, TaskSpec
+from misrank.workflow.config import Config, Searches, Suite, UserTask
 
 
 def slug(name: str, shown: str = "") -> str:

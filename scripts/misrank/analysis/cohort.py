@@ -1,0 +1,77 @@
+"""Find the misrankings that qualify, and draw a suite's cohort from them."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from misrank.analysis.pairs import PAIR_TYPES, Pairs
+from misrank.core.interventions import INTERVENTIONS
+from misrank.core.tolerance import at_least
+from misrank.restoration.cases import Case, Pair
+from misrank.scoring.scores import Scores
+
+
+def qualifying(task: str, scores: Scores, pairs: Pairs, min_deficit_pp: float) -> Iterator[Case]:
+    """Pairs that `kl` misranks on both splits, with a large enough deficit."""
+    kl, q, f = scores.metrics.index("kl"), scores.q, scores.mean("validation")
+    better, worse = pairs.by_q
+    gap_pp = 100 * (q[better] - q[worse])
+    # Two pools can hold the same pair. It counts once, and as R-C if it is that in either.
+    is_cc = np.array([group.pair_type == "C-C" for group in pairs.groups], dtype=bool)[pairs.group]
+    order = np.lexsort((is_cc, worse, better))
+    once = order[np.unique((better * len(q) + worse)[order], return_index=True)[1]]
+    once = once[at_least(gap_pp[once], min_deficit_pp)]
+
+    for i, intervention in enumerate(INTERVENTIONS):
+        margin = np.abs(f[i, kl, better] - f[i, kl, worse])
+        # 2 if F orders the pair as Q does on both splits, and -2 if the other way on both.
+        verdict = (pairs.q_order * (pairs.f_order[i, kl] + pairs.test_order[i, kl]))[once]
+        correct = once[verdict == 2]
+
+        def pair(index: int, margin: np.ndarray = margin) -> Pair:
+            names = scores.circuits[better[index]], scores.circuits[worse[index]]
+            pair_type = PAIR_TYPES[int(is_cc[index])]
+            return Pair(*names, pair_type, float(gap_pp[index]), float(margin[index]))
+
+        for index in once[verdict == -2]:
+            distances = np.abs(margin[correct] - margin[index])
+            control = pair(correct[distances.argmin()]) if len(correct) else None
+            yield Case(task, intervention, pair(index), control)
+
+
+def apportion(size: int, shares: Mapping[str, float], turn: int) -> dict[str, int]:
+    """Whole numbers in proportion, by largest remainder.
+
+    Equal remainders go to the first on an even `turn` and to the last on an odd one, so that two
+    suites of 50 cases add up to 50, 25 and 25.
+    """
+    exact = {key: size * shares[key] / sum(shares.values()) for key in INTERVENTIONS}
+    counts = {key: int(value) for key, value in exact.items()}
+    keys = INTERVENTIONS[:: -1 if turn % 2 else 1]
+    for key in sorted(keys, key=lambda key: counts[key] - exact[key])[
+        : size - sum(counts.values())
+    ]:
+        counts[key] += 1
+    return counts
+
+
+def draw_cohort(cases: Sequence[Case], wanted: Mapping[str, int], seed: int) -> list[Case]:
+    """As many of each intervention as are wanted or there are: half R-C, spread over tasks."""
+    # A hash and not a shuffle, so that a case's luck does not depend on which others qualify.
+    waiting = sorted(
+        cases, key=lambda case: hashlib.sha256(f"{seed} {case.name}".encode()).digest()
+    )
+    cohort: list[Case] = []
+    types: Counter[str] = Counter()
+    tasks: Counter[str] = Counter()
+    for turn in range(max(wanted.values())):
+        for intervention in (key for key in INTERVENTIONS if turn < wanted[key]):
+            if open_ := [case for case in waiting if case.intervention == intervention]:
+                case = min(open_, key=lambda c: (types[c.pair.pair_type], tasks[c.task]))
+                waiting.remove(case)
+                cohort.append(case)
+                types[case.pair.pair_type] += 1
+                tasks[case.task] += 1
+    return cohort

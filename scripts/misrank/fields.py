@@ -1,0 +1,104 @@
+"""What the config is built from: strict sections, checked values, and errors of one line."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from misrank.core.errors import MisrankError, nearest
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):  # which would otherwise pass as 0 or 1
+        raise ValueError("should be a number")
+    return value
+
+
+def _no_repeats(values: list[Any]) -> list[Any]:
+    if repeated := [value for value, count in Counter(values).items() if count > 1]:
+        raise ValueError(f"should not list {repeated[0]!r} twice")
+    return values
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if not values:
+        raise ValueError("should list at least one")
+    return _no_repeats(values)
+
+
+def one_of(names: Iterable[str]) -> AfterValidator:
+    valid = list(names)
+
+    def check(name: str) -> str:
+        if name not in valid:
+            raise ValueError(f"should be one of {', '.join(valid)}.{nearest(name, valid)}")
+        return name
+
+    return AfterValidator(check)
+
+
+def _folder(value: str) -> str:
+    if not value.strip() or set(value) & set("{}<>"):  # Snakemake would expand them
+        raise ValueError("should name a folder, without any of { } < >")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Number = Annotated[float, BeforeValidator(_not_boolean), Field(allow_inf_nan=False)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
+Folder = Annotated[str, AfterValidator(_folder)]
+NoRepeats = AfterValidator(_no_repeats)
+Distinct = AfterValidator(_distinct)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        keys = list(cls.model_fields)
+        if isinstance(given, Mapping):  # --config passes nested values as text
+            given = {k: None if v in ("null", "None") else v for k, v in given.items()}
+        is_strict = cls.model_config.get("extra") == "forbid"
+        for key in given if isinstance(given, Mapping) and is_strict else ():
+            if key not in keys:
+                hint = nearest(str(key), keys) or f" The keys here are {', '.join(keys)}."
+                raise ValueError(f"has the unknown key {key!r}.{hint}")
+        return given
+
+
+S = TypeVar("S", bound=Section)
+
+
+def validate(section: type[S], values: Mapping[str, Any], *where: str) -> S:
+    try:
+        return section.model_validate(values)
+    except ValidationError as error:
+        raise MisrankError("\n".join(_explain(fault, where) for fault in error.errors())) from None
+
+
+def _explain(fault: Any, where: Iterable[str]) -> str:
+    key = ".".join(
+        part for part in (*where, *fault["loc"]) if isinstance(part, str) and part != "[key]"
+    )
+    subject = f"The setting `{key}`" if key else "The config"
+    problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if fault["type"] == "model_type":
+        problem = "should be a section with keys of its own"
+    elif fault["type"] == "missing":
+        problem = "is missing"
+    elif fault["type"] == "list_type":
+        problem = "should be a list, in brackets"
+    if not isinstance(fault["input"], Mapping):
+        subject += f" has {fault['input']!r}, but"
+    return f"{subject} {problem}" + ("" if problem.endswith((".", "?")) else ".")

@@ -1,0 +1,105 @@
+"""A bootstrap over candidates as well as prompts, since the seeds are a sample too.
+
+The last axis of every array holds the observed sample first, and then the draws.
+"""
+
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from misrank.analysis.bootstrap import resampled_means
+from misrank.analysis.pairs import Pairs, pools
+from misrank.core.edits import Band, swap_count
+from misrank.core.interventions import INTERVENTIONS
+from misrank.core.inventory import Entry
+from misrank.core.tolerance import Floats, Tolerance
+from misrank.scoring.scores import Scores
+
+
+class PairSample(NamedTuple):
+    weight: Floats  # [pair, draw]: how often the pair occurs
+    misranked: Floats  # the same, or 0 where it is not misranked
+    gap_pp: Floats
+
+
+class TaskSample:
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        scores: Scores,
+        pairs: Pairs,
+        tolerance: Tolerance,
+        draws: int,
+        rng: Generator,
+    ) -> None:
+        def means(values: Floats) -> Floats:
+            drawn = resampled_means(values, draws, rng)
+            return np.concatenate([values.mean(-1, keepdims=True), drawn], axis=-1)
+
+        self._metrics, self._pairs, self._tolerance = scores.metrics, pairs, tolerance
+        self._q, self._f = means(scores.q_by_prompt), means(scores.values["validation"])
+        index_of = {identity: index for index, identity in enumerate(scores.circuits)}
+        # Each pool's candidates are redrawn within their band, as the seeds drew them.
+        self._bands: dict[str, dict[int, list[int]]] = {}
+        self._counts: dict[str, Floats] = {}  # [circuit, draw]
+        for method, pool in pools(entries).items():
+            bands = self._bands[method] = {}
+            for identity, (entry, *_) in sorted(pool.items()):
+                bands.setdefault(entry.origin.get("swaps", 0), []).append(index_of[identity])
+            counts = self._counts[method] = np.zeros_like(self._q)
+            for members in bands.values():
+                size = len(members)
+                counts[members, 0] = 1
+                counts[members, 1:] = rng.multinomial(size, [1 / size] * size, draws).T
+        self._size = next(len(entry.circuit) for entry in entries if entry.method == "reference")
+
+    def mean_q(self, method: str, band: Band | None) -> Floats:
+        """[draw], over a pool's distinct circuits. NaN if the band has none."""
+        swaps = self._swaps(band)
+        members = [i for k, own in self._bands[method].items() if swaps in (None, k) for i in own]
+        counts = self._counts[method][members]
+        return share((counts * self._q[members]).sum(0), counts.sum(0))
+
+    def cell(
+        self,
+        methods: Container[str],
+        pair_type: str,
+        band: Band | None,
+        intervention: str,
+        metric: str,
+    ) -> PairSample:
+        """A candidate drawn twice has each of its pairs twice, and none with itself."""
+        pairs = self._pairs
+        groups = pairs.groups_of(methods, pair_type, self._swaps(band))
+        chosen = np.isin(pairs.group, groups) & (metric in self._metrics)
+        group, first, second = pairs.group[chosen], pairs.first[chosen], pairs.second[chosen]
+        weight = np.empty((len(group), self._q.shape[1]))
+        for index in groups:
+            own, counts = group == index, self._counts[pairs.groups[index].method]
+            weight[own] = counts[second[own]] * (counts[first[own]] if pair_type == "C-C" else 1)
+        if not len(group):
+            return PairSample(weight, weight, weight)
+        f = self._f[INTERVENTIONS.index(intervention), self._metrics.index(metric)]
+        q_order, f_order = (self._tolerance.order(x[first], x[second]) for x in (self._q, f))
+        gap_pp = 100 * np.abs(self._q[first] - self._q[second])
+        return PairSample(weight, weight * (q_order * f_order < 0), gap_pp)
+
+    def _swaps(self, band: Band | None) -> int | None:
+        return None if band is None else swap_count(band, self._size)
+
+
+def share(part: Floats, whole: Floats) -> Floats:
+    return np.divide(part, whole, out=np.full(part.shape, np.nan), where=whole > 0)
+
+
+def weighted_median(values: Floats, weights: Floats) -> Floats:
+    """Over the first axis, as if each value occurred as often as its weight says."""
+    order = values.argsort(0)
+    values, below = (
+        np.take_along_axis(values, order, 0),
+        np.take_along_axis(weights, order, 0).cumsum(0),
+    )
+    middle = np.stack([(below >= below[-1] / 2).argmax(0), (below > below[-1] / 2).argmax(0)])
+    return np.where(below[-1] > 0, np.take_along_axis(values, middle, 0).mean(0), np.nan)

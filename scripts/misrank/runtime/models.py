@@ -1,0 +1,24 @@
+"""What the steps that run a model have in common."""
+
+import torch
+
+from misrank.engine.linear import uses_onednn
+from misrank.models.model import Model
+from misrank.models.placement import place
+from misrank.runtime.gpus import own_device
+from misrank.runtime.job import Job
+
+
+def open_model(job: Job) -> Model:
+    torch.set_num_threads(job.threads)
+    place_model = place(
+        job.settings["dtype"], own_device(job.device), job.settings["fold_value_biases"]
+    )
+    model = place_model(Model.read(job.input("architecture"), job.input("weights")))
+    if model.device.type == "cuda":
+        job.notes["device"] = f"cuda ({torch.cuda.get_device_name(model.device)})"
+    else:
+        product = "oneDNN" if uses_onednn() and model.dtype == torch.float32 else "plain"
+        job.notes["device"] = f"cpu ({torch.backends.cpu.get_cpu_capability()}, {product} product)"
+    job.notes["batch_size"] = job.batch_size or "auto"
+    return model

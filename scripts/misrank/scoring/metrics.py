@@ -1,0 +1,21 @@
+"""The metrics. Each gives a value for every scored position, and larger is better."""
+
+import numpy as np
+
+from misrank.core.tolerance import Floats
+from misrank.scoring.outputs import Metric, Outputs, agreement, kl
+
+
+def ld(outputs: Outputs) -> Floats:
+    right = np.where(outputs.positive, outputs.option_logits, -np.inf).max(-1)
+    wrong = np.where(outputs.positive, -np.inf, outputs.option_logits).max(-1)
+    return right - wrong
+
+
+def pd(outputs: Outputs) -> Floats:
+    probabilities = np.exp(outputs.option_logits - outputs.log_sum_exp[..., None])
+    return np.where(outputs.positive, probabilities, -probabilities).sum(-1)
+
+
+METRICS: dict[str, Metric] = {"kl": kl, "ld": ld, "pd": pd, "agreement": agreement}
+NEED_ANSWERS = ("ld", "pd")

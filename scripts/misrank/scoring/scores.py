@@ -1,0 +1,33 @@
+"""One task's scores, for every circuit and prompt."""
+
+from dataclasses import dataclass
+
+from misrank.core.interventions import INTERVENTIONS
+from misrank.core.tolerance import Floats
+
+
+@dataclass(frozen=True)
+class Scores:
+    circuits: list[str]  # identities, sorted
+    metrics: list[str]  # `agreement` is always among them
+    values: dict[str, Floats]  # by split: [intervention, metric, circuit, prompt]
+    intact_accuracy: dict[str, float]  # by split
+
+    @property
+    def q_by_prompt(self) -> Floats:
+        """[circuit, prompt]"""
+        return self.values["test"][self.baseline]
+
+    @property
+    def q(self) -> Floats:
+        """[circuit]: quality, which is agreement on the test prompts under resampling."""
+        return self.mean("test")[self.baseline]
+
+    @property
+    def baseline(self) -> tuple[int, int]:
+        """The indices of the intervention and the metric that Q uses."""
+        return INTERVENTIONS.index("resample"), self.metrics.index("agreement")
+
+    def mean(self, split: str) -> Floats:
+        """[intervention, metric, circuit]. On the validation prompts, this is faithfulness."""
+        return self.values[split].mean(-1)

@@ -1,0 +1,126 @@
+"""Deal a user's prompts into splits, by their token ids and whatever their order in the file."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from misrank.core.errors import MisrankError
+from misrank.core.padding import pad
+from misrank.core.seeding import stream
+from misrank.tasks.files.encoding import SPLITS, Encoded
+from misrank.tasks.files.text import listed
+from misrank.tasks.frozen import SCORED_SPLITS, Split
+from misrank.tasks.splits import same_split_donors
+
+NO_DISCOVERY_PROMPTS = (
+    "Discovery on the task {!r} needs prompts of its own. Set its `discovery_share`, or mark "
+    "some rows `discovery` in a `split` column."
+)
+BANK_SHARE = 0.2
+FEW = 50  # prompts in a split, below which the results get a warning
+
+
+def _stratum(prompt: Encoded) -> tuple[int, str]:
+    return len(prompt.tokens), prompt.stratum
+
+
+def _strata(prompts: Iterable[Encoded]) -> list[list[Encoded]]:
+    """Groups of one length and stratum, shortest first, each in the order given."""
+    return [list(group) for _, group in groupby(sorted(prompts, key=_stratum), _stratum)]
+
+
+def deal(
+    path: Path, prompts: Sequence[Encoded], seed: int, discovery_share: float, donor_draws: int
+) -> tuple[dict[str, Split], list[str]]:
+    """The splits, and notes for the user."""
+    shuffled = sorted(prompts, key=lambda p: hashlib.sha256(f"{seed} {p.tokens}".encode()).digest())
+    fewest = 1 if prompts[0].donor else 2  # without a donor of its own, a prompt needs a partner
+    dealt = {name: [p for p in shuffled if p.split == name] for name in SPLITS}
+    notes = []
+    for group in _strata(p for p in shuffled if not p.split):
+        _deal_group(group, dealt, discovery_share, fewest)
+    if not dealt["bank"] and any(p.split in SCORED_SPLITS for p in prompts):
+        notes.append("No prompt is marked `bank`, so a fifth of the others serve as the bank.")
+        for name in SCORED_SPLITS:
+            groups, dealt[name] = _strata(dealt[name]), []
+            for group in groups:
+                count = _bank_count(group, dealt["bank"])
+                dealt["bank"] += group[:count]
+                dealt[name] += group[count:]
+
+    bank_lengths = {len(prompt.tokens) for prompt in dealt["bank"]}
+    for name in ("discovery", *SCORED_SPLITS):
+        groups = [group for group in _strata(dealt[name]) if len(group) >= fewest]
+        usable = (g for g in groups if name == "discovery" or len(g[0].tokens) in bank_lengths)
+        dealt[name] = [prompt for group in usable for prompt in group]
+    scored_lengths = {len(prompt.tokens) for name in SCORED_SPLITS for prompt in dealt[name]}
+    dealt["bank"] = [
+        p for g in _strata(dealt["bank"]) for p in g if len(p.tokens) in scored_lengths
+    ]
+
+    used = {prompt.row for split in dealt.values() for prompt in split}
+    if left_out := [p.row for p in prompts if p.row not in used and p.split != "discovery"]:
+        notes.append(
+            "Prompts left out for lack of partners of their length and stratum, to be their "
+            f"donors and their bank: {len(left_out)}, in {listed(left_out)}."
+        )
+    sizes = " and ".join(f"{len(dealt[name])} {name}" for name in SCORED_SPLITS)
+    if (smallest := min(len(dealt[name]) for name in SCORED_SPLITS)) < 2:
+        raise MisrankError(
+            f"{path} gives only {sizes} prompts, of {len(prompts)} distinct ones. Give at least a "
+            "dozen that are not marked as seen, with several of each length in tokens."
+        )
+    if smallest < FEW:
+        notes.append(f"With only {sizes} prompts, every result is noisy.")
+    splits = {
+        name: _split(own, 0 if name == "bank" else donor_draws, stream(seed, "donors", name))
+        for name, own in dealt.items()
+        if own
+    }
+    return splits, notes
+
+
+def _bank_count(group: Sequence[Encoded], bank: Sequence[Encoded]) -> int:
+    """A fifth of a group, and at least one while the bank has none of its length."""
+    is_first = all(len(prompt.tokens) != len(group[0].tokens) for prompt in bank)
+    return max(int(is_first), round(BANK_SHARE * len(group)))
+
+
+def _deal_group(
+    group: list[Encoded], dealt: dict[str, list[Encoded]], discovery_share: float, fewest: int
+) -> None:
+    if (count := round(discovery_share * len(group))) >= fewest:
+        dealt["discovery"] += group[:count]
+        group = group[count:]
+    if group:
+        count = _bank_count(group, dealt["bank"])
+        dealt["bank"] += group[:count]
+        smaller, larger = sorted(SCORED_SPLITS, key=lambda name: len(dealt[name]))
+        half = (len(group) - count) // 2
+        half *= half >= fewest  # a group too small for both splits goes to one of them whole
+        dealt[larger] += group[count : count + half]
+        dealt[smaller] += group[count + half :]
+
+
+def _split(prompts: Sequence[Encoded], donor_draws: int, rng: np.random.Generator) -> Split:
+    strata = np.array([i for i, group in enumerate(_strata(prompts)) for _ in group])
+    index_of = {prompt.tokens: index for index, prompt in enumerate(prompts)}
+    if prompts[0].donor and donor_draws:
+        donors = np.array([[index_of.setdefault(p.donor, len(index_of)) for p in prompts]])
+    else:
+        donors = same_split_donors(rng, strata, donor_draws)
+    options = pad([prompt.right + prompt.wrong for prompt in prompts])
+    positive = np.arange(options.shape[1]) < np.array([[len(p.right)] for p in prompts])
+    return Split(pad(list(index_of)), donors, strata, options[:, None], positive[:, None])
+
+
+def discovery_sample(pool: Split, seed: int, size: int) -> Split:
+    """Up to `size` of a file's discovery prompts, each with one of its donors."""
+    chosen = np.sort(stream(seed, "discovery sample").permutation(len(pool))[:size])
+    donors = pool.donors[seed % len(pool.donors)]
+    sequences = pool.sequences[np.concatenate([chosen, donors[chosen]])]
+    own = pool.stratum[chosen], pool.options[chosen], pool.positive[chosen]
+    return Split(sequences, np.arange(len(chosen))[None] + len(chosen), *own)

@@ -1,0 +1,328 @@
+"""The typed config. Defaults are the paper's; docs/settings.md describes every key."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    model_validator,
+)
+
+from misrank.core.errors import MisrankError, nearest
+from misrank.discovery.registry import METHODS
+from misrank.fields import (
+    Distinct,
+    Folder,
+    NoRepeats,
+    Number,
+    Section,
+    Seed,
+    Whole,
+    one_of,
+    validate,
+)
+from misrank.scoring.metrics import METRICS
+from misrank.tasks.registry import TASKS, suite_tasks
+
+MAX_PROMPTS = 10_000  # in a split
+MAX_CANDIDATES = 1_200  # of a task; its pairs grow with the square
+MAX_DRAWS = 20_000
+
+
+def _band(value: Any) -> str | float:
+    if value == "one":
+        return value
+    try:
+        if 0 < float(value) <= 1 and not isinstance(value, bool):
+            return float(value)
+    except (TypeError, ValueError):
+        pass
+    raise ValueError("should be `one`, or a share of the reference above 0 and at most 1, as 0.05")
+
+
+def _batch_size(value: Any) -> str | int:
+    if value == "auto":
+        return value
+    if str(value).isdecimal() and int(value) > 0:
+        return int(value)
+    raise ValueError("should be `auto` or a positive whole number")
+
+
+class Prompts(Section):
+    validation: Whole = Field(default=100, ge=2, le=MAX_PROMPTS)
+    test: Whole = Field(default=100, ge=2, le=MAX_PROMPTS)
+    bank: Whole = Field(default=100, ge=1, le=MAX_PROMPTS)
+    seed: Seed = 0
+    donors: Annotated[str, one_of(["same_split", "counterfactual"])] = "same_split"
+    donor_draws: Whole = Field(default=3, ge=1, le=20)
+
+    @model_validator(mode="after")
+    def _enough_donors(self) -> Self:
+        for split in ("validation", "test"):
+            if getattr(self, split) < self.donor_draws + 2:
+                raise ValueError(
+                    f"needs `{split}` to be at least {self.donor_draws + 2}: a split must hold a "
+                    "prompt, its `donor_draws` donors, and one more for the wrong-prompt control"
+                )
+        return self
+
+
+class Edits(Section):
+    seeds: Annotated[list[Seed], Distinct] = list(range(810, 820))
+    bands: Annotated[list[Annotated[Any, PlainValidator(_band)]], Distinct] = Field(
+        default=["one", 0.05, 0.1, 0.2, 0.5, 0.75]
+    )
+
+    @model_validator(mode="after")
+    def _few_enough(self) -> Self:
+        if (count := len(self.seeds) * len(self.bands)) > MAX_CANDIDATES:
+            raise ValueError(
+                f"asks for {count} candidates a task, and the limit is {MAX_CANDIDATES}. "
+                "List fewer seeds or bands"
+            )
+        return self
+
+
+class Analysis(Section):
+    metrics: Annotated[list[Annotated[str, one_of(METRICS)]], Distinct] = list(METRICS)
+    large_deficit_pp: Number = Field(default=5.0, ge=0, le=100)
+
+
+class Bootstrap(Section):
+    seed: Seed = 0
+    confidence: Number = Field(default=0.95, gt=0, lt=1)
+
+
+Tolerance = Annotated[Number, Field(ge=0)]
+Draws = Annotated[Whole, Field(ge=1, le=MAX_DRAWS)]
+Dtype = Literal["float32", "float64"]
+Positive = Annotated[Whole, Field(ge=1)]
+
+
+Objective = Annotated[str, one_of(["kl", "ld", "pd", "cross_entropy"])]
+Seconds = Annotated[Number, Field(gt=0)]
+
+
+class Eap(Section):
+    objective: Objective | None = None  # the task's own
+
+    @model_validator(mode="after")
+    def _has_a_gradient(self) -> Self:
+        if self.objective == "kl":
+            raise ValueError(
+                "can't have the objective `kl`: its gradient is zero in the intact run, so EAP "
+                "would rank rounding noise. Use another objective, or `eap_ig`"
+            )
+        return self
+
+
+class EapIg(Section):
+    objective: Objective | None = None
+    steps: Positive = 30
+
+
+class Acdc(Section):
+    objective: Objective = "kl"
+    threshold: Number = Field(default=0.025, gt=0)
+    max_steps: Positive | None = None
+    max_seconds: Seconds | None = None
+
+
+class EdgeSp(Section):
+    objective: Objective = "kl"
+    learning_rate: Number = Field(default=0.01, gt=0)
+    sparsity: Number = Field(default=1.0, ge=0)
+    max_steps: Positive | None = 300
+    max_seconds: Seconds | None = None
+
+    @model_validator(mode="after")
+    def _ends(self) -> Self:
+        if self.max_steps is None and self.max_seconds is None:
+            raise ValueError("needs `max_steps` or `max_seconds`, or it would never end")
+        return self
+
+
+class Searches(Section):
+    methods: Annotated[list[Annotated[str, one_of(METHODS)]], NoRepeats] = list(METHODS)
+    seeds: Annotated[list[Seed], Distinct, Field(max_length=200)] = list(range(810, 820))
+    prompts: Whole = Field(default=100, ge=2, le=MAX_PROMPTS)
+    size: Positive | None = None  # the reference's
+    eap: Eap = Eap()
+    eap_ig: EapIg = EapIg()
+    acdc: Acdc = Acdc()
+    edge_sp: EdgeSp = EdgeSp()
+
+
+class Override(Section):
+    """Some tasks, and keys of `Searches`, which are checked once they are laid over the rest."""
+
+    model_config = ConfigDict(extra="allow")
+    tasks: Annotated[list[str], Distinct]
+
+
+class Discovery(Searches):
+    per_task: list[Override] = []
+
+
+FileName = Annotated[str, Field(min_length=1), AfterValidator(os.path.expanduser)]
+
+
+class UserTask(Section):
+    model: Folder
+    prompts: FileName | None = None
+    task: Annotated[str, one_of(suite_tasks("human"))] | None = None
+    answers: Literal["auto", "as_typed", "greater_than"] = "auto"
+    seen: FileName | None = None
+    discovery_share: Number = Field(default=0.0, ge=0, lt=1)
+    reference: FileName | None = None
+    circuits: Annotated[list[FileName], NoRepeats, Field(max_length=100)] = []
+    size: Positive | None = None
+    signed: bool = False
+    edits: bool = True
+    methods: Annotated[list[Annotated[str, one_of(METHODS)]], NoRepeats] = []
+    dtype: Dtype | None = None
+
+    @model_validator(mode="after")
+    def _one_source_of_prompts(self) -> Self:
+        if bool(self.prompts) == bool(self.task):
+            raise ValueError("needs either `prompts`, a file, or `task`, a built-in task")
+        if self.task and (self.seen or self.discovery_share or self.answers != "auto"):
+            raise ValueError(
+                "has `seen`, `discovery_share` or `answers`, which need a file of `prompts`"
+            )
+        return self
+
+
+def _task_name(name: str) -> str:
+    if name in (*TASKS, "all") or not (name.strip() and name.isprintable()):
+        raise ValueError("should be a name on one line, and not `all` or a built-in task's")
+    return name
+
+
+Share = Annotated[Number, Field(ge=0)]
+
+
+class Shares(Section):
+    resample: Share = 0.5
+    mean: Share = 0.25
+    zero: Share = 0.25
+
+    @model_validator(mode="after")
+    def _not_all_zero(self) -> Self:
+        if not self.resample + self.mean + self.zero:
+            raise ValueError("needs a share above 0")
+        return self
+
+
+def _descending(levels: list[float]) -> list[float]:
+    if levels != sorted(levels, reverse=True):
+        raise ValueError("should go from the largest to the smallest")
+    return levels
+
+
+Level = Annotated[Number, Field(gt=0, le=1)]
+
+
+class Restoration(Section):
+    pools: Annotated[list[Annotated[str, one_of(["edit", "user", *METHODS])]], NoRepeats] = list(
+        METHODS
+    )
+    min_deficit_pp: Number = Field(default=0.5, ge=0, le=100)
+    seed: Seed = 0
+    levels: Annotated[list[Level], Distinct, AfterValidator(_descending)] = [0.8, 0.4, 0.2, 0.1]
+    attempts: Whole = Field(default=5, ge=1, le=1000)
+    groups: Literal["layer", "receiver"] = "layer"
+
+
+class Suite(Section):
+    atol: Tolerance = 1e-6
+    rtol: Tolerance = 1e-6
+    bootstrap_draws: Draws = 1000
+    dtype: Dtype = "float32"
+    seeds_per_shard: Positive = 1
+    edit_seed_offset: Seed = 0
+    restoration_cases: Whole = Field(default=50, ge=0, le=1000)
+    restoration_mix: Shares = Shares()
+    restoration_shards: Annotated[Positive, Field(le=1000)] = 4
+
+
+class InterpBenchSuite(Suite):
+    atol: Tolerance = 1e-12
+    rtol: Tolerance = 1e-9
+    bootstrap_draws: Draws = 10_000
+    dtype: Dtype = "float64"
+    seeds_per_shard: Positive = 10
+    edit_seed_offset: Seed = 100_000
+    restoration_shards: Annotated[Positive, Field(le=1000)] = 1
+
+
+class Suites(Section):
+    human: Suite = Suite()
+    interpbench: InterpBenchSuite = InterpBenchSuite()
+
+
+class Models(Section):
+    folders: dict[Annotated[str, one_of({spec.model: 0 for spec in TASKS.values()})], Folder] = {}
+    fold_value_biases: bool = False
+    interpbench: Annotated[str, one_of(["published", "stand-in"])] = "published"
+    stand_in_seed: Seed = 0
+
+
+class Scoring(Section):
+    full_logits: bool = False
+
+
+class Replication(Section):
+    prompt_seeds: Annotated[list[Seed], Distinct, Field(max_length=100)] = [1, 2, 3, 4, 5]
+
+
+class Compute(Section):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: Positive = 1
+    batch_size: Annotated[Any, PlainValidator(_batch_size)] = "auto"
+
+
+class Config(Section):
+    results: Folder = "results"
+    tasks: Annotated[list[str], Distinct] = list(TASKS)
+    user_tasks: dict[Annotated[str, AfterValidator(_task_name)], UserTask] = {}
+    models: Models = Models()
+    prompts: Prompts = Prompts()
+    edits: Edits = Edits()
+    discovery: Discovery = Discovery()
+    scoring: Scoring = Scoring()
+    analysis: Analysis = Analysis()
+    bootstrap: Bootstrap = Bootstrap()
+    restoration: Restoration = Restoration()
+    replication: Replication = Replication()
+    suites: Suites = Suites()
+    compute: Compute = Compute()
+
+    def searches(self, task: str) -> Searches:
+        """A task's discovery settings: the common ones, then its own, then each override."""
+        values = self.discovery.model_dump(exclude={"per_task"})
+        if user := self.user_tasks.get(task):
+            values |= {"methods": user.methods, "size": user.size or values["size"]}
+        for override in (one for one in self.discovery.per_task if task in one.tasks):
+            for key, value in (override.model_extra or {}).items():
+                both_sections = isinstance(value, Mapping) and isinstance(values.get(key), Mapping)
+                values[key] = {**values[key], **value} if both_sections else value
+        return validate(Searches, values, "discovery.per_task")
+
+
+def parse_config(values: Mapping[str, Any]) -> Config:
+    """Raises MisrankError with a line for each fault."""
+    config = validate(Config, values)
+    known = [*TASKS, *config.user_tasks]
+    overridden = [task for override in config.discovery.per_task for task in override.tasks]
+    for key, tasks in (("tasks", config.tasks), ("discovery.per_task.tasks", overridden)):
+        for task in tasks:
+            if task not in known:
+                hint = nearest(task, known) or f" The tasks are {', '.join(known)}."
+                raise MisrankError(f"The setting `{key}` has {task!r}, which is no task.{hint}")
+            config.searches(task)
+    return config
