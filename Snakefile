@@ -42,11 +42,3 @@ rule replicate:
         rules.plot_replication.output,
         rules.requalify_pairs.output,
         rules.vary_greater_than.output if "greater_than" in study.tasks else [],
-
-
-onstart:
-    begin()
-
-
-onsuccess:
-    show_findings()

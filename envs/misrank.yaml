@@ -7,13 +7,18 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - charset-normalizer==3.5.3
+      - filelock==4.7.0
       - h5py==3.16.0
       - huggingface_hub==2.8.0
       - Jinja2==3.1.6
       - matplotlib==3.11.2
       - numpy==2.4.6
       - pandas==3.1.2
+      - pydantic==2.14.4
+      - rich==15.0.0
       - safetensors==0.8.0
+      - scipy==1.17.1
       - tokenizers==0.23.3
       - torch==2.13.0
       - transformer-lens==4.5.0

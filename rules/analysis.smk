@@ -5,19 +5,10 @@ rule compute_scores:
         shards=lambda w: study.shard_files(w.task),
     output:
         scores=TASK / "scores.h5",
-    log:
-        LOGS / "compute_scores/{task}.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
     params:
-        launch=launch,
-        step=step("compute_scores", lambda w: {"metrics": study.metrics}),
+        settings={"metrics": study.metrics},
     shell:
-        RUN_STEP
+        RUN
 
 
 rule find_pairs:
@@ -27,19 +18,10 @@ rule find_pairs:
         circuits=lambda w: study.circuit_files(w.task),
     output:
         pairs=TASK / "pairs.h5",
-    log:
-        LOGS / "find_pairs/{task}.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
     params:
-        launch=launch,
-        step=step("find_pairs", lambda w: study[w.task].tolerance),
+        settings=lambda w: study[w.task].tolerance,
     shell:
-        RUN_STEP
+        RUN
 
 
 rule bootstrap_pairs:
@@ -49,25 +31,14 @@ rule bootstrap_pairs:
         pairs=TASK / "pairs.h5",
     output:
         bootstrap=TASK / "bootstrap.h5",
-    log:
-        LOGS / "bootstrap_pairs/{task}.log",
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(estimates.bootstrap),
     params:
-        launch=launch,
-        step=step(
-            "bootstrap_pairs",
-            lambda w: {
-                "draws": study[w.task].suite.bootstrap_draws,
-                **cfg.bootstrap.model_dump(),
-                **study[w.task].tolerance,
-            },
-        ),
+        settings=lambda w: {
+            "draws": study[w.task].suite.bootstrap_draws,
+            **cfg.bootstrap.model_dump(),
+            **study[w.task].tolerance,
+        },
     shell:
-        RUN_STEP
+        RUN
 
 
 rule write_tables:
@@ -75,38 +46,14 @@ rule write_tables:
     input:
         **study.task_files(study.tasks, "scores", "pairs", "bootstrap"),
     output:
-        circuits=table("circuits"),
-        scores=table("scores"),
-        anchors=table("anchors"),
-        bands=table("bands"),
-        misranking=table("misranking"),
-        misranking_by_band=table("misranking_by_band"),
-        misranked_pairs=table("misranked_pairs"),
-        deficits=table("deficits"),
-        metric_errors=table("metric_errors"),
-        metric_overlap=table("metric_overlap"),
-        discovery=table("discovery"),
-        discovery_runs=table("discovery_runs"),
-        discovery_misranking=table("discovery_misranking"),
-    log:
-        LOGS / "write_tables.log",
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(estimates.tables),
+        **tables_of("write_tables"),
     params:
-        launch=launch,
-        step=step(
-            "write_tables",
-            lambda w: {
-                "tasks": [
-                    [key, plan.labels | {"methods": plan.methods}]
-                    for key, plan in study.plans.items()
-                ],
-                "bands": cfg.edits.bands,
-                "large_deficit_pp": cfg.analysis.large_deficit_pp,
-            },
-        ),
+        settings={
+            "tasks": [
+                [key, plan.labels | {"methods": plan.methods}] for key, plan in study.plans.items()
+            ],
+            "bands": cfg.edits.bands,
+            "large_deficit_pp": cfg.analysis.large_deficit_pp,
+        },
     shell:
-        RUN_STEP
+        RUN

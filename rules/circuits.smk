@@ -1,30 +1,16 @@
 rule load_reference:
     """Check a task's reference, and add the empty and full circuits."""
     input:
-        unpack(lambda w: study.exported(w.task, "architecture")),
+        model_files("architecture"),
     output:
         circuits=TASK / "circuits/reference.json",
-    log:
-        LOGS / "load_reference/{task}.log",
     wildcard_constraints:
         task=study.pattern(study.of_suite("human")),
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
     params:
-        launch=launch,
-        step=step(
-            "load_reference",
-            lambda w: {
-                "graph": str(SHAPES[study[w.task].spec.model].graph),
-                "resources": {"reference": [f"references/{w.task}.txt"]},
-            },
-        ),
+        settings=lambda w: {"graph": str(SHAPES[study[w.task].spec.model].graph)},
+        given=lambda w: study.resources([f"references/{w.task}.txt"]),
     shell:
-        RUN_STEP
+        RUN
 
 
 rule edit_reference:
@@ -33,23 +19,11 @@ rule edit_reference:
         reference=TASK / "circuits/reference.json",
     output:
         circuits=TASK / "circuits/edit/{block}.json",
-    log:
-        LOGS / "edit_reference/{task}/{block}.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
     params:
-        launch=launch,
-        step=step(
-            "edit_reference",
-            lambda w: {
-                "seeds": study[w.task].blocks("edit")[w.block],
-                "bands": sorted(cfg.edits.bands, key=str),
-                "seed_offset": study[w.task].suite.edit_seed_offset,
-            },
-        ),
+        settings=lambda w: {
+            "seeds": study[w.task].blocks("edit")[w.block],
+            "bands": sorted(cfg.edits.bands, key=str),
+            "seed_offset": study[w.task].suite.edit_seed_offset,
+        },
     shell:
-        RUN_STEP
+        RUN

@@ -1,56 +1,36 @@
 rule freeze_discovery_prompts:
     """Draw the prompts of a block of discovery seeds."""
     input:
-        unpack(lambda w: study.exported(w.task, "architecture", "tokenizer")),
+        model_files("architecture", "tokenizer"),
         prompts=TASK / "prompts.h5",
     output:
         prompts=TASK / "discovery/prompts/{block}.h5",
-    log:
-        LOGS / "freeze_discovery_prompts/{task}/{block}.log",
     wildcard_constraints:
         task=TEMPLATE_TASKS,
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
     params:
-        launch=launch,
-        step=step(
-            "freeze_discovery_prompts",
-            lambda w: {
-                **study.template_settings(w.task),
-                "seeds": study[w.task].discovery_blocks[w.block],
-                "prompts": study[w.task].discovery.prompts,
-                "donor_draws": 1,
-                **cfg.prompts.model_dump(include={"seed", "donors"}),
-            },
-        ),
+        settings=lambda w: {
+            "builder": study[w.task].spec.builder,
+            "seeds": study[w.task].discovery_blocks[w.block],
+            "prompts": study[w.task].discovery.prompts,
+            "donor_draws": 1,
+            **cfg.prompts.model_dump(include={"seed", "donors"}),
+        },
+        given=lambda w: study.word_lists(w.task),
     shell:
-        RUN_STEP
+        RUN
 
 
 rule search_circuits:
     """Run a discovery method, and keep all its scores or deletions."""
     input:
-        unpack(model_files),
+        model_files(),
         prompts=TASK / "discovery/prompts/{block}.h5",
     output:
         searches=TASK / "discovery/{method}/{block}.h5",
-    log:
-        LOGS / "search_circuits/{task}/{method}/{block}.log",
-    priority: LONG
-    conda:
-        ENV
-    threads: cfg.compute.threads
-    resources:
-        **needs(estimates.search),
     params:
-        launch=launch,
-        step=step("search_circuits", lambda w: study.search_settings(w.task, w.method)),
+        settings=lambda w: study.search_settings(w.task, w.method),
     shell:
-        RUN_STEP
+        RUN
 
 
 rule extract_circuits:
@@ -60,19 +40,10 @@ rule extract_circuits:
         reference=TASK / "circuits/reference.json",
     output:
         circuits=TASK / "circuits/{method}/{block}.json",
-    log:
-        LOGS / "extract_circuits/{task}/{method}/{block}.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
     params:
-        launch=launch,
-        step=step("extract_circuits", lambda w: {"size": study[w.task].discovery.size}),
+        settings=lambda w: {"size": study[w.task].discovery.size},
     shell:
-        RUN_STEP
+        RUN
 
 
 rule draw_random_circuits:
@@ -81,25 +52,13 @@ rule draw_random_circuits:
         reference=TASK / "circuits/reference.json",
     output:
         circuits=TASK / "circuits/random/{block}.json",
-    log:
-        LOGS / "draw_random_circuits/{task}/{block}.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
     params:
-        launch=launch,
-        step=step(
-            "draw_random_circuits",
-            lambda w: {
-                "size": study[w.task].discovery.size,
-                "seeds": study[w.task].discovery_blocks[w.block],
-            },
-        ),
+        settings=lambda w: {
+            "size": study[w.task].discovery.size,
+            "seeds": study[w.task].discovery_blocks[w.block],
+        },
     shell:
-        RUN_STEP
+        RUN
 
 
 # A rule for each task, since its outputs depend on its methods and seeds.
@@ -113,16 +72,7 @@ for key in DISCOVERING:
             circuits=study.circuit_files(key, study[key].discovery.methods),
         output:
             **study.found_circuits(key),
-        log:
-            LOGS / f"write_circuits/{key}.log",
-        localrule: True
-        conda:
-            ENV
-        threads: 1
-        resources:
-            **needs(),
         params:
-            launch=launch,
-            step=step("write_circuits"),
+            step="write_circuits",
         shell:
-            RUN_STEP
+            RUN

@@ -1,21 +1,13 @@
 rule export_model:
     """Export a model through TransformerLens, and verify it."""
-    input:
-        source=lambda w: study.folder_files(study.sources[w.model]),
     output:
         architecture=RESULTS / "models/{model}/architecture.json",
         weights=RESULTS / "models/{model}/weights.safetensors",
         tokenizer=RESULTS / "models/{model}/tokenizer.json",
-    log:
-        LOGS / "export_model/{model}.log",
-    priority: FETCH
-    conda:
-        ENV
-    threads: cfg.compute.threads
-    resources:
-        **needs(estimates.export),
     params:
-        launch=launch,
-        step=step("export_model", lambda w: {"source": study.sources[w.model]}),
+        settings=lambda w: {
+            "hub_name": None if study.model_folder(w.model) else study.sources[w.model]
+        },
+        given=lambda w: {"folder": study.model_folder(w.model)},
     shell:
-        RUN_STEP
+        RUN

@@ -3,11 +3,6 @@ REDRAWN = TASK / "redrawn/{seed}_{donors}"  # a task's prompts under another see
 HUMAN = study.of_suite("human")
 
 
-wildcard_constraints:
-    seed="[0-9]+",
-    donors="same_split|counterfactual",
-
-
 rule compare_with_paper:
     """Set our figures beside the paper's."""
     input:
@@ -16,22 +11,10 @@ rule compare_with_paper:
         restoration_attempts=TABLES / "restoration_attempts.csv",
     output:
         replication=REPLICATION / "replication.csv",
-    log:
-        LOGS / "compare_with_paper.log",
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(estimates.tables),
     params:
-        launch=launch,
-        step=step(
-            "compare_with_paper",
-            lambda w: study.replication_settings(HUMAN + CASES)
-            | {"resources": {"figures": ["paper_figures.csv"]}},
-        ),
+        settings=study.resampling_settings(HUMAN + CASES),
     shell:
-        RUN_STEP
+        RUN
 
 
 rule plot_replication:
@@ -40,50 +23,45 @@ rule plot_replication:
         replication=REPLICATION / "replication.csv",
     output:
         figure=REPLICATION / "replication.png",
-    log:
-        LOGS / "plot_replication.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
-    params:
-        launch=launch,
-        step=step("plot_replication", lambda w: {"resources": {"figures": ["paper_figures.csv"]}}),
     shell:
-        RUN_STEP
+        RUN
 
 
-use rule freeze_prompts as redraw_prompts with:
+rule redraw_prompts:
+    """Draw a task's prompts under another seed, or with other donors."""
+    input:
+        model_files("architecture", "tokenizer"),
     output:
         prompts=REDRAWN / "prompts.h5",
-    log:
-        LOGS / "redraw_prompts/{task}/{seed}_{donors}.log",
+    wildcard_constraints:
+        task=TEMPLATE_TASKS,
     params:
-        launch=launch,
-        step=step(
-            "freeze_prompts",
-            lambda w: cfg.prompts.model_dump()
-            | study.template_settings(w.task)
-            | {"seed": int(w.seed), "donors": w.donors},
-        ),
+        step="freeze_prompts",
+        settings=lambda w: study.template_settings(w.task)
+        | {"seed": int(w.seed), "donors": w.donors},
+        given=lambda w: study.word_lists(w.task),
+    shell:
+        RUN
 
 
-use rule cache_activations as cache_redrawn with:
+rule cache_redrawn:
+    """Store their intact run."""
     input:
-        unpack(model_files),
+        model_files(),
         prompts=REDRAWN / "prompts.h5",
     output:
         activations=REDRAWN / "activations/{split}.h5",
-    log:
-        LOGS / "cache_redrawn/{task}/{seed}_{donors}/{split}.log",
+    params:
+        step="cache_activations",
+        settings=lambda w: study.model_settings(w.task),
+    shell:
+        RUN
 
 
 rule score_redrawn:
     """Run a task's circuits on one split of redrawn prompts, under resampling alone."""
     input:
-        unpack(model_files),
+        model_files(),
         unpack(lambda w: {w.split: str(REDRAWN / "activations/{split}.h5").format(**w)}),
         prompts=REDRAWN / "prompts.h5",
         circuits=lambda w: study.circuit_files(
@@ -91,23 +69,11 @@ rule score_redrawn:
         ),
     output:
         logits=REDRAWN / "logits/{split}.h5",
-    log:
-        LOGS / "score_redrawn/{task}/{seed}_{donors}/{split}.log",
-    priority: LONG
-    conda:
-        ENV
-    threads: cfg.compute.threads
-    resources:
-        **needs(estimates.shard),
     params:
-        launch=launch,
-        step=step(
-            "score_circuits",
-            lambda w: study.model_settings(w.task)
-            | {"full_logits": False, "interventions": ["resample"]},
-        ),
+        step="score_circuits",
+        settings=lambda w: study.model_settings(w.task) | {"interventions": ["resample"]},
     shell:
-        RUN_STEP
+        RUN
 
 
 rule requalify_pairs:
@@ -122,19 +88,10 @@ rule requalify_pairs:
         ),
     output:
         counterfactual_q=REPLICATION / "counterfactual_q.csv",
-    log:
-        LOGS / "requalify_pairs.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
     params:
-        launch=launch,
-        step=step("requalify_pairs", lambda w: study.replication_settings(HUMAN)),
+        settings=study.resampling_settings(HUMAN),
     shell:
-        RUN_STEP
+        RUN
 
 
 rule vary_greater_than:
@@ -157,19 +114,8 @@ rule vary_greater_than:
         circuits=lambda w: study.circuit_files("greater_than", ["edit"]),
     output:
         greater_than_samples=REPLICATION / "greater_than_samples.csv",
-    log:
-        LOGS / "vary_greater_than.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
     params:
-        launch=launch,
-        step=step(
-            "vary_greater_than",
-            lambda w: study.replication_settings(["greater_than"]) | cfg.replication.model_dump(),
-        ),
+        settings=lambda w: study.resampling_settings(["greater_than"])
+        | cfg.replication.model_dump(),
     shell:
-        RUN_STEP
+        RUN

@@ -1,40 +1,18 @@
-ALL_TABLES = [
-    str(path)
-    for writer in (
-        rules.write_tables,
-        rules.write_case_tables,
-        rules.write_restoration_tables,
-        rules.write_verdicts,
-    )
-    for path in writer.output
-    if path.endswith(".csv")
-]
-
-
 rule plot_bands:
     """Draw misranking by edit band."""
     input:
         misranking_by_band=TABLES / "misranking_by_band.csv",
     output:
-        figure=report(
-            RESULTS / "figures/bands/{metric}.png",
-            "../resources/captions/plot_bands.rst",
-            category="Misranking by edit band",
-            labels={"metric": "{metric}"},
+        figure=shown(
+            "figures/bands/{metric}.png",
+            "plot_bands",
+            "Misranking by edit band",
+            metric="{metric}",
         ),
-    log:
-        LOGS / "plot_bands/{metric}.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
     params:
-        launch=launch,
-        step=step("plot_bands", lambda w: {"titles": study.titles}),
+        settings={"titles": study.titles},
     shell:
-        RUN_STEP
+        RUN
 
 
 rule plot_scatter:
@@ -44,28 +22,16 @@ rule plot_scatter:
         scores=TABLES / "scores.csv",
         misranked_pairs=TABLES / "misranked_pairs.csv",
     output:
-        figure=report(
-            RESULTS / "figures/scatter/{task}.png",
-            "../resources/captions/plot_scatter.rst",
-            category="Faithfulness against quality",
-            labels={"task": "{task}"},
-        ),
-    log:
-        LOGS / "plot_scatter/{task}.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
-    params:
-        launch=launch,
-        step=step(
+        figure=shown(
+            "figures/scatter/{task}.png",
             "plot_scatter",
-            lambda w: {"title": study[w.task].spec.title, "task": study[w.task].name},
+            "Faithfulness against quality",
+            task="{task}",
         ),
+    params:
+        settings=lambda w: {"title": study[w.task].spec.title, "task": study[w.task].name},
     shell:
-        RUN_STEP
+        RUN
 
 
 rule plot_methods:
@@ -74,25 +40,13 @@ rule plot_methods:
         misranking=TABLES / "misranking.csv",
         discovery=TABLES / "discovery.csv",
     output:
-        figure=report(
-            RESULTS / "figures/methods/{metric}.png",
-            "../resources/captions/plot_methods.rst",
-            category="Discovery methods",
-            labels={"metric": "{metric}"},
+        figure=shown(
+            "figures/methods/{metric}.png", "plot_methods", "Discovery methods", metric="{metric}"
         ),
-    log:
-        LOGS / "plot_methods/{metric}.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
     params:
-        launch=launch,
-        step=step("plot_methods", lambda w: {"titles": study.titles}),
+        settings={"titles": study.titles},
     shell:
-        RUN_STEP
+        RUN
 
 
 rule plot_restoration:
@@ -100,25 +54,11 @@ rule plot_restoration:
     input:
         restoration_summary=TABLES / "restoration_summary.csv",
     output:
-        figure=report(
-            RESULTS / "figures/restoration.png",
-            "../resources/captions/plot_restoration.rst",
-            category="Context restoration",
-            labels={"figure": "rates"},
+        figure=shown(
+            "figures/restoration.png", "plot_restoration", "Context restoration", figure="rates"
         ),
-    log:
-        LOGS / "plot_restoration.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
-    params:
-        launch=launch,
-        step=step("plot_restoration"),
     shell:
-        RUN_STEP
+        RUN
 
 
 rule summarise:
@@ -130,32 +70,15 @@ rule summarise:
         restoration_summary=TABLES / "restoration_summary.csv",
         restoration_cohort=TABLES / "restoration_cohort.csv",
     output:
-        summary=report(
-            RESULTS / "summary.txt",
-            "../resources/captions/summary.rst",
-            category="Findings",
-            labels={"file": "summary"},
-        ),
-    log:
-        LOGS / "summarise.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
+        summary=shown("summary.txt", "summary", "Findings", file="summary"),
     params:
-        launch=launch,
-        step=step(
-            "summarise",
-            lambda w: {
-                "metric": study.metrics[0],
-                "titles": study.titles,
-                "seeds": len(cfg.edits.seeds),
-            },
-        ),
+        settings={
+            "metric": study.metrics[0],
+            "titles": study.titles,
+            "seeds": len(cfg.edits.seeds),
+        },
     shell:
-        RUN_STEP
+        RUN
 
 
 rule write_report:
@@ -172,26 +95,12 @@ rule write_report:
         restoration=rules.plot_restoration.output if study.restored_suites else [],
     output:
         report=RESULTS / "report.html",
-    log:
-        LOGS / "write_report.log",
-    localrule: True
-    conda:
-        ENV
-    threads: 1
-    resources:
-        **needs(),
     params:
-        launch=launch,
-        step=step(
-            "write_report",
-            lambda w: {
-                "tasks": {
-                    key: plan.labels | {"title": plan.spec.title}
-                    for key, plan in study.plans.items()
-                },
-                "resources": {"captions": [f"captions/{Path(p).stem}.rst" for p in ALL_TABLES]},
-                "template": sha256(PACKAGE / "report/page.html"),
+        settings={
+            "tasks": {key: plan.name for key, plan in study.plans.items()},
+            "titles": {
+                key: task_label(plan.spec.title, plan.weights) for key, plan in study.plans.items()
             },
-        ),
+        },
     shell:
-        RUN_STEP
+        RUN

@@ -3,13 +3,14 @@
 import argparse
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from misrank.core.errors import MisrankError
-from misrank.workflow.home import workflow_folder
+from misrank.core.errors import STOPPED, MisrankError
+from misrank.storage.home import workflow_folder
 
 
 def parser() -> argparse.ArgumentParser:
@@ -94,7 +95,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(f"{error.filename or 'Error'}: {error.strerror or error}.", file=sys.stderr)
     except KeyboardInterrupt:
-        print("Stopped. Run the same command to go on from here.", file=sys.stderr)
+        print(STOPPED, file=sys.stderr)
+        return 128 + signal.SIGINT
     return 1
 
 

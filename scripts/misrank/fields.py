@@ -54,6 +54,7 @@ def _folder(value: str) -> str:
 
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Number = Annotated[float, BeforeValidator(_not_boolean), Field(allow_inf_nan=False)]
+Positive = Annotated[Whole, Field(ge=1)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 Folder = Annotated[str, AfterValidator(_folder)]
 NoRepeats = AfterValidator(_no_repeats)
@@ -93,7 +94,7 @@ def _explain(fault: Any, where: Iterable[str]) -> str:
     )
     subject = f"The setting `{key}`" if key else "The config"
     problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if fault["type"] == "model_type":
+    if fault["type"] in ("model_type", "dict_type"):
         problem = "should be a section with keys of its own"
     elif fault["type"] == "missing":
         problem = "is missing"

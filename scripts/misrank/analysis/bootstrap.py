@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from misrank.analysis.misranked import misranked
 from misrank.analysis.pairs import Pairs
 from misrank.core.tolerance import Floats, Tolerance
 from misrank.scoring.scores import Scores
@@ -53,8 +54,8 @@ def bootstrap(
         low, _ = interval((a - b) * order[:, None], confidence)
         return low > tolerance.margin(a.mean(-1), b.mean(-1))
 
-    misranked = pairs.misranked
-    supported = np.zeros_like(misranked)
+    observed = pairs.misranked
+    supported = np.zeros_like(observed)
     counts = np.zeros((*f.shape[:2], len(pairs.groups), draws), dtype=np.int64)
     step = max(1, _CELLS // draws)
     for group in range(len(pairs.groups)):
@@ -65,8 +66,8 @@ def bootstrap(
             q_holds = stays_ordered(q[first], q[second], pairs.q_order[chunk])
             for cell in np.ndindex(f.shape[:2]):
                 a, b = f[cell][first], f[cell][second]
-                counts[cell][group] += (q_order * tolerance.order(a, b) < 0).sum(0)
-                if (open_ := misranked[cell][chunk] & q_holds).any():
+                counts[cell][group] += misranked(q_order, tolerance.order(a, b)).sum(0)
+                if (open_ := observed[cell][chunk] & q_holds).any():
                     order = pairs.f_order[cell][chunk[open_]]
                     supported[cell][chunk[open_]] = stays_ordered(a[open_], b[open_], order)
     return Bootstrap(confidence, supported, counts)

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from misrank.analysis.bootstrap import Bootstrap, interval
+from misrank.analysis.misranked import correct, misranked
 from misrank.analysis.pairs import PAIR_TYPES, Pairs
 from misrank.core.circuit import Circuit
 from misrank.core.edits import Band, swap_count
 from misrank.core.interventions import INTERVENTIONS
-from misrank.core.inventory import Entry, reference_of
+from misrank.core.inventory import GIVEN_POOLS, Entry, reference_of
 from misrank.core.tolerance import Floats, Order
 from misrank.scoring.scores import Scores
 
@@ -37,7 +38,7 @@ class TaskResult:
 
     @property
     def discovery_methods(self) -> list[str]:
-        return [method for method in self.methods if method not in ("edit", "user")]
+        return [method for method in self.methods if method not in GIVEN_POOLS]
 
     @property
     def reference(self) -> Circuit | None:
@@ -56,7 +57,7 @@ class Cell:
 
     @property
     def misranked(self) -> NDArray[np.bool_]:
-        return self.q_order * self.f_order < 0
+        return misranked(self.q_order, self.f_order)
 
     @property
     def deficits(self) -> Floats:
@@ -80,7 +81,7 @@ class Cell:
             "rate_high": high,
             "supported": self.supported.sum(),
             "persistent": (misranked & (self.test_order == self.f_order)).sum(),
-            "correct": (self.q_order * self.f_order > 0).sum(),
+            "correct": correct(self.q_order, self.f_order).sum(),
             "f_ties": (self.f_order == 0).sum(),
             "q_ties": (self.q_order == 0).sum(),
             "both_ties": ((self.f_order == 0) & (self.q_order == 0)).sum(),

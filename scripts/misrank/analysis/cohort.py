@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from misrank.analysis.misranked import correct, misranked
 from misrank.analysis.pairs import PAIR_TYPES, Pairs
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.tolerance import at_least
@@ -26,18 +27,17 @@ def qualifying(task: str, scores: Scores, pairs: Pairs, min_deficit_pp: float) -
 
     for i, intervention in enumerate(INTERVENTIONS):
         margin = np.abs(f[i, kl, better] - f[i, kl, worse])
-        # 2 if F orders the pair as Q does on both splits, and -2 if the other way on both.
-        verdict = (pairs.q_order * (pairs.f_order[i, kl] + pairs.test_order[i, kl]))[once]
-        correct = once[verdict == 2]
+        both_splits = np.stack([pairs.f_order[i, kl, once], pairs.test_order[i, kl, once]])
+        controls = once[correct(pairs.q_order[once], both_splits).all(0)]
 
         def pair(index: int, margin: np.ndarray = margin) -> Pair:
             names = scores.circuits[better[index]], scores.circuits[worse[index]]
             pair_type = PAIR_TYPES[int(is_cc[index])]
             return Pair(*names, pair_type, float(gap_pp[index]), float(margin[index]))
 
-        for index in once[verdict == -2]:
-            distances = np.abs(margin[correct] - margin[index])
-            control = pair(correct[distances.argmin()]) if len(correct) else None
+        for index in once[misranked(pairs.q_order[once], both_splits).all(0)]:
+            distances = np.abs(margin[controls] - margin[index])
+            control = pair(controls[distances.argmin()]) if len(controls) else None
             yield Case(task, intervention, pair(index), control)
 
 
@@ -47,7 +47,9 @@ def apportion(size: int, shares: Mapping[str, float], turn: int) -> dict[str, in
     Equal remainders go to the first on an even `turn` and to the last on an odd one, so that two
     suites of 50 cases add up to 50, 25 and 25.
     """
-    exact = {key: size * shares[key] / sum(shares.values()) for key in INTERVENTIONS}
+    exact: dict[str, float] = {
+        key: size * shares.get(key, 0) / sum(shares.values()) for key in INTERVENTIONS
+    }
     counts = {key: int(value) for key, value in exact.items()}
     keys = INTERVENTIONS[:: -1 if turn % 2 else 1]
     for key in sorted(keys, key=lambda key: counts[key] - exact[key])[
@@ -75,3 +77,19 @@ def draw_cohort(cases: Sequence[Case], wanted: Mapping[str, int], seed: int) -> 
                 types[case.pair.pair_type] += 1
                 tasks[case.task] += 1
     return cohort
+
+
+def quotas(
+    cases: Sequence[Case], wanted: Mapping[str, int], cohort: Sequence[Case]
+) -> Iterator[dict[str, object]]:
+    for intervention, count in wanted.items():
+        own = [case for case in cohort if case.intervention == intervention]
+        yield {
+            "intervention": intervention,
+            "wanted": count,
+            "qualified": sum(case.intervention == intervention for case in cases),
+            "taken": len(own),
+            "shortfall": count - len(own),
+            "taken_r_c": sum(case.pair.pair_type == "R-C" for case in own),
+            "without_control": sum(case.control is None for case in own),
+        }

@@ -3,16 +3,18 @@
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from misrank.analysis.misranked import misranked
 from misrank.core.inventory import ANCHORS, Entry
 from misrank.core.tolerance import Floats, Order, Tolerance
 from misrank.scoring.scores import Scores
 
-PAIR_TYPES = ("R-C", "C-C")
+PairType = Literal["R-C", "C-C"]
+PAIR_TYPES: tuple[PairType, ...] = get_args(PairType)
 
 
 class Group(NamedTuple):
@@ -35,16 +37,15 @@ class Pairs:
 
     @property
     def misranked(self) -> NDArray[np.bool_]:
-        """[intervention, metric, pair]: neither Q nor F ties, and they disagree."""
-        return self.q_order * self.f_order < 0
+        """[intervention, metric, pair]"""
+        return misranked(self.q_order, self.f_order)
 
     @property
     def by_q(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """[pair]: the better circuit and the worse. In a tie, the first and the second."""
-        swapped = self.q_order < 0
-        return np.where(swapped, self.second, self.first), np.where(
-            swapped, self.first, self.second
-        )
+        both = np.stack([self.first, self.second])
+        better, worse = np.where(self.q_order < 0, both[::-1], both)
+        return better, worse
 
     def groups_of(self, methods: Container[str], pair_type: str, swaps: int | None) -> list[int]:
         """The groups that make up a cell, or its part in one band."""
@@ -54,6 +55,12 @@ class Pairs:
             if group.method in methods and group.pair_type == pair_type
             if swaps in (None, group.swaps)
         ]
+
+    def among(
+        self, methods: Container[str], pair_type: str, swaps: int | None = None
+    ) -> NDArray[np.bool_]:
+        """[pair]: whether it is in those groups."""
+        return np.isin(self.group, self.groups_of(methods, pair_type, swaps))
 
 
 def find_pairs(entries: Sequence[Entry], scores: Scores, tolerance: Tolerance) -> Pairs:

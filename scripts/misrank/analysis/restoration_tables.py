@@ -1,12 +1,11 @@
 """The restoration tables. docs/outputs.md describes their columns."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from scipy.stats import binomtest
 
 from misrank.analysis.cells import Row, ratio
 from misrank.analysis.pairs import PAIR_TYPES
@@ -170,13 +169,10 @@ def wilson(successes: int, total: int, confidence: float) -> tuple[float, float]
     """Wilson's interval for a share, which stays sensible at 0 and at 1."""
     if not total:
         return np.nan, np.nan
-    z = NormalDist().inv_cdf((1 + confidence) / 2)
-    middle = (successes + z**2 / 2) / (total + z**2)
-    half = z * math.sqrt(successes * (total - successes) / total + z**2 / 4) / (total + z**2)
-    return (middle - half if successes else 0.0), (middle + half if successes < total else 1.0)
+    low, high = binomtest(successes, total).proportion_ci(confidence, "wilson")
+    return float(low), float(high)
 
 
 def sign_test(wins: int, losses: int) -> float:
     """The exact two-sided p-value that both are equally likely (McNemar's test)."""
-    tail = sum(math.comb(wins + losses, k) for k in range(min(wins, losses) + 1))
-    return min(1.0, 2 * tail / 2 ** (wins + losses))
+    return float(binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0

@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from misrank.analysis.bootstrap import interval, resampled_means
 from misrank.analysis.cells import Row
+from misrank.analysis.misranked import correct, misranked
 from misrank.core.circuit import Circuit
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.inventory import Entry
@@ -68,7 +69,8 @@ class Comparison:
                 f = self._gap(
                     scores.values["validation"][i, m, pair], self._f_draws[i, m, pair], total
                 )
-                verdict = {1: "agrees", -1: "misranks", 0: "undecided"}[q["sign"] * f["sign"]]
+                verdict = "agrees" if correct(q["sign"], f["sign"]) else "undecided"
+                verdict = "misranks" if misranked(q["sign"], f["sign"]) else verdict
                 needed = max(q["needed"], f["needed"])
                 yield {
                     "better_name": self._names[a],

@@ -14,6 +14,10 @@ class UnreadableFileError(MisrankError):
         super().__init__(f"{path} {cause}. Delete it and run snakemake again to rebuild it.")
 
 
+class NewerFileError(MisrankError):
+    """Unlike a damaged file, it must not be replaced."""
+
+
 @dataclass(frozen=True)
 class Format:
     """A version goes up only together with a reader, or a migration, for all the earlier ones."""
@@ -29,8 +33,9 @@ class Format:
         if found.get("format") != self.stamp["format"] or "format_version" not in found:
             raise UnreadableFileError(path, f"is not a misrank {self.kind} file")
         if (version := int(found["format_version"])) > self.version:
-            raise UnreadableFileError(
-                path, f"has format version {version}, which needs a newer misrank than this one"
+            raise NewerFileError(
+                f"{path} has format version {version}, which needs a newer misrank than this one. "
+                "Upgrade misrank, or use another folder for the results."
             )
 
     def write_json(self, path: Path, contents: Mapping[str, Any]) -> None:

@@ -2,23 +2,24 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from misrank.core.circuit import Circuit, Level, component_names
 from misrank.core.graph import Graph
 
-ANCHORS = ("empty", "full", "random")  # scored beside the reference, and never paired
+Anchor = Literal["empty", "full", "random"]  # scored beside the reference, and never paired
+GivenPool = Literal["edit", "user"]  # every other pool is a discovery method's
+ANCHORS: tuple[Anchor, ...] = get_args(Anchor)
+GIVEN_POOLS: tuple[GivenPool, ...] = get_args(GivenPool)
 
 
 @dataclass(frozen=True)
 class Entry:
     method: str  # `reference`, an anchor, or the pool that it belongs to
     circuit: Circuit
-    origin: dict[str, Any] = field(
-        default_factory=dict
-    )  # its `seed`; an edit's `swaps`; a search's cost
+    origin: dict[str, Any] = field(default_factory=dict)  # its `seed`, `swaps`, `name` or cost
 
 
 def anchors(graph: Graph, level: Level) -> list[Entry]:

@@ -1,1 +1,1 @@
-"""Circuit discovery: one module a method, each with a `search` of the same signature."""
+"""Circuit discovery: one module a method, each with a `search`."""

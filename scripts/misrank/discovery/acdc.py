@@ -1,19 +1,19 @@
 """ACDC (Conmy et al., 2023): delete each component that the loss can do without."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from typing import Unpack
 
 import numpy as np
 from numpy.random import Generator
 
 from misrank.core.circuit import component_mask
 from misrank.core.graph import Graph, Mask
-from misrank.discovery.problem import Budget, Problem
+from misrank.discovery.problem import Budget, Limits, Problem
 from misrank.discovery.record import Record
 from misrank.engine.trials import Trials
 
 
-def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Record:
+def search(problem: Problem, rng: Generator, threshold: float, **limits: Unpack[Limits]) -> Record:
     """Goes on until nothing is left, doubling the threshold after each pass.
 
     The record then holds a circuit of every size, and later passes are cheap: little is left.
@@ -29,8 +29,7 @@ def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Rec
     trials.changes_nothing(component_mask(graph, level, kept))
     loss = mean_loss()
     trials.accept()
-    budget = Budget(settings["max_steps"], settings["max_seconds"])
-    threshold = settings["threshold"]
+    budget = Budget(**limits)
     deletions: list[int] = []
     while kept.any():
         for component, is_dead in _heads(kept) if level == "head" else _edges(graph, kept):

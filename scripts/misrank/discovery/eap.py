@@ -1,8 +1,7 @@
 """Edge attribution patching (Syed et al., 2023)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -12,7 +11,7 @@ from misrank.discovery.record import Record
 from misrank.engine.attribution import attribute
 
 
-def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Record:
+def search(problem: Problem, rng: Generator) -> Record:
     return attribution(problem, fractions=[1.0])  # the gradient of the intact run
 
 

@@ -1,9 +1,8 @@
 """Edge-level subnetwork probing (Conmy et al., 2023), with hard-concrete gates."""
 
 import math
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import torch
@@ -12,7 +11,7 @@ from torch import Tensor
 
 from misrank.core.circuit import Level
 from misrank.core.graph import Graph
-from misrank.discovery.problem import Budget, Problem
+from misrank.discovery.problem import Budget, Limits, Problem
 from misrank.discovery.record import Record
 from misrank.engine.activations import intact_run
 from misrank.engine.gated import gated_run
@@ -23,7 +22,13 @@ START = math.log(5)
 NOISE_CLIP = 1e-4
 
 
-def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Record:
+def search(
+    problem: Problem,
+    rng: Generator,
+    learning_rate: float,
+    sparsity: float,
+    **limits: Unpack[Limits],
+) -> Record:
     model, batches = problem.model, problem.batches(gradients=True)
     # The donors' runs of the first batches are kept, as far as memory allows.
     n_kept = KEEP_BYTES // (
@@ -34,9 +39,9 @@ def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Rec
     ]
     weights = torch.from_numpy(penalty_weights(model.graph, problem.level)).float()
     theta = torch.full_like(weights, START, requires_grad=True)  # [component]
-    optimiser = torch.optim.Adam([theta], settings["learning_rate"])
+    optimiser = torch.optim.Adam([theta], learning_rate)
     best, best_objective = theta.detach().clone(), math.inf
-    budget = Budget(settings["max_steps"], settings["max_seconds"])
+    budget = Budget(**limits)
     while budget.allows_step():
         z = sample_gates(theta, rng)  # one mask for all prompts; batches only bound memory
         gates = edge_gates(model.graph, problem.level, z.detach()).to(model.device, model.dtype)
@@ -49,7 +54,7 @@ def search(problem: Problem, settings: Mapping[str, Any], rng: Generator) -> Rec
             gradient += by_edge.cpu().numpy() / len(problem.tokens)
 
         open_share = weights @ torch.sigmoid(theta - BETA * math.log(-GAMMA / ZETA))
-        penalty = settings["sparsity"] * open_share
+        penalty = sparsity * open_share
         if (objective := loss + penalty.item()) < best_objective:
             best, best_objective = theta.detach().clone(), objective
         optimiser.zero_grad()

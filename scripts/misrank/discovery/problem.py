@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Concatenate, TypedDict
 
 import numpy as np
 import torch
@@ -64,7 +64,12 @@ class Problem:
         return (by_edge * graph.is_edge).sum(1)[[head.source for head in graph.heads]]
 
 
-Search = Callable[[Problem, Mapping[str, Any], Generator], Record]
+Search = Callable[Concatenate[Problem, Generator, ...], Record]  # and the method's settings
+
+
+class Limits(TypedDict):
+    max_steps: int | None
+    max_seconds: float | None
 
 
 class Budget:

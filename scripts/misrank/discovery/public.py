@@ -63,6 +63,6 @@ def _scores(
     tokens, donors = checked_pair(model, tokens, donors)
     scored = checked_positions(positions, tokens.shape[1])
     problem = Problem(model, tokens, donors, scored, loss, batch_size=batch_size)
-    record = search(problem, settings, np.random.default_rng(0))
+    record = search(problem, np.random.default_rng(0), **settings)
     edges = pd.Index(component_names(model.graph, "edge"), name="edge")
     return pd.Series(record.values, index=edges, name="score")

@@ -16,10 +16,9 @@ _WAY_OUT = (
 )
 
 
-def case_folder(case: str, root: str | None) -> Path:
-    """A case's files, under a local root or downloaded."""
-    if root is not None:
-        folder = Path(root, case).expanduser()
+def case_folder(case: str, folder: Path | None) -> Path:
+    """A case's files, in a local folder or downloaded."""
+    if folder:
         if missing := [name for name in (WEIGHTS, CONFIG, EDGES) if not (folder / name).is_file()]:
             raise MisrankError(f"{folder} has no {missing[0]}. {_WAY_OUT}")
         return folder

@@ -14,7 +14,7 @@ from misrank.core.tolerance import Floats
 
 @dataclass(frozen=True)
 class Figure:
-    """A row of resources/paper_figures.csv. An empty field is no restriction."""
+    """A row of figures.csv. An empty field is no restriction."""
 
     figure: str
     paper: str
@@ -29,9 +29,8 @@ class Figure:
     level: str
 
 
-def read_figures(path: Path) -> list[Figure]:
-    lines = [line for line in path.read_text("utf-8").splitlines() if not line.startswith("#")]
-    return [Figure(**row) for row in csv.DictReader(lines)]
+_LINES = Path(__file__).with_suffix(".csv").read_text("utf-8").splitlines()
+FIGURES = [Figure(**row) for row in csv.DictReader(x for x in _LINES if not x.startswith("#"))]
 
 
 class Estimate(NamedTuple):

@@ -1,15 +1,22 @@
 """Other conventions for Greater-Than under resampling, each of which changes one thing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from misrank.core.tolerance import Floats
+from misrank.analysis.bootstrap import bootstrap
+from misrank.analysis.cells import Row, ratio
+from misrank.analysis.pairs import PAIR_TYPES, find_pairs
+from misrank.core.inventory import Entry
+from misrank.core.seeding import stream
+from misrank.core.tolerance import Floats, Tolerance
 from misrank.scoring.metrics import pd
 from misrank.scoring.outputs import Metric, Outputs, agreement, kl
 from misrank.scoring.scores import Scores
 from misrank.tasks.frozen import FrozenPrompts, Split
+
+Runs = Mapping[str, Mapping[str, Outputs]]  # by split and circuit
 
 
 @dataclass(frozen=True)
@@ -33,10 +40,41 @@ VARIANTS = {
 }
 
 
-def variant_scores(
-    variant: Variant, prompts: FrozenPrompts, runs: Mapping[str, Mapping[str, Outputs]]
-) -> Scores | None:
-    """From each split's runs, by circuit. None if no prompt of a split is left."""
+def variant_rows(
+    entries: Sequence[Entry],
+    prompts: FrozenPrompts,
+    runs: Runs,
+    donors: str,
+    prompt_seed: int,
+    tolerance: Tolerance,
+    draws: int,
+    confidence: float,
+    seed: int,
+) -> Iterator[Row]:
+    """For one sample of prompts, and each variant that has these donors."""
+    for name, variant in VARIANTS.items():
+        if variant.donors != donors or not (scores := _scores(variant, prompts, runs)):
+            continue
+        pairs, rng = find_pairs(entries, scores, tolerance), stream(seed, prompt_seed, name)
+        supported = bootstrap(scores, pairs, tolerance, draws, confidence, rng).supported
+        for pair_type in PAIR_TYPES:
+            chosen = pairs.among(["edit"], pair_type)
+            count = pairs.misranked[0, 0, chosen].sum()
+            yield {
+                "variant": name,
+                "prompt_seed": prompt_seed,
+                "pair_type": pair_type,
+                "misranked": count,
+                "pairs": chosen.sum(),
+                "rate": ratio(count, chosen.sum()),
+                "supported": supported[0, 0, chosen].sum(),
+                "reference_q": scores.q[scores.circuits.index(entries[0].circuit.identity)],
+                "test_prompts": scores.q_by_prompt.shape[1],
+            }
+
+
+def _scores(variant: Variant, prompts: FrozenPrompts, runs: Runs) -> Scores | None:
+    """None if no prompt of a split is left."""
     circuits, values = sorted(runs["test"]), {}
     for name, own in runs.items():
         split = prompts.splits[name]

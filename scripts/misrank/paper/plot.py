@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from misrank.paper.figures import Estimate
+from misrank.paper.figures import FIGURES, Estimate
 from misrank.report.style import BLUE, RED, message_figure, tidy
 
 _STATUSES = {
@@ -15,8 +15,9 @@ _STATUSES = {
 }
 
 
-def replication_figure(rates: pd.DataFrame) -> Figure:
-    """`rates` holds rows of replication.csv."""
+def replication_figure(replication: pd.DataFrame) -> Figure:
+    is_rate = [figure.measure == "rate" for figure in FIGURES]
+    rates = replication[is_rate].dropna(subset="ours")
     if rates.empty:
         return message_figure("This study has none of the paper's rates.")
     on_stand_ins = rates["status"] == "stand-in"

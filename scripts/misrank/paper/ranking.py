@@ -6,7 +6,6 @@ import numpy as np
 
 from misrank.core.edits import band_of
 from misrank.core.tolerance import Floats, at_least
-from misrank.discovery.registry import METHODS
 from misrank.paper.figures import Figure
 from misrank.paper.samples import TaskSample, share, weighted_median
 
@@ -14,7 +13,7 @@ LARGE_PP = 5  # the paper's threshold, whatever the study's own
 
 
 def methods_of(figure: Figure) -> list[str]:
-    return list(METHODS) if figure.method == "discovery" else [figure.method]
+    return ["eap", "eap_ig", "acdc", "edge_sp"] if figure.method == "discovery" else [figure.method]
 
 
 def measure(figure: Figure, tasks: Sequence[TaskSample]) -> Floats | None:

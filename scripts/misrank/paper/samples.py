@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from misrank.analysis.bootstrap import resampled_means
+from misrank.analysis.misranked import misranked
 from misrank.analysis.pairs import Pairs, pools
 from misrank.core.edits import Band, swap_count
 from misrank.core.interventions import INTERVENTIONS
@@ -53,6 +54,7 @@ class TaskSample:
                 size = len(members)
                 counts[members, 0] = 1
                 counts[members, 1:] = rng.multinomial(size, [1 / size] * size, draws).T
+        self.pools = set(self._bands)
         self._size = next(len(entry.circuit) for entry in entries if entry.method == "reference")
 
     def mean_q(self, method: str, band: Band | None) -> Floats:
@@ -84,7 +86,7 @@ class TaskSample:
         f = self._f[INTERVENTIONS.index(intervention), self._metrics.index(metric)]
         q_order, f_order = (self._tolerance.order(x[first], x[second]) for x in (self._q, f))
         gap_pp = 100 * np.abs(self._q[first] - self._q[second])
-        return PairSample(weight, weight * (q_order * f_order < 0), gap_pp)
+        return PairSample(weight, weight * misranked(q_order, f_order), gap_pp)
 
     def _swaps(self, band: Band | None) -> int | None:
         return None if band is None else swap_count(band, self._size)

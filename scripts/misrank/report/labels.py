@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 
+from rich.table import Column, Table
+from rich.text import Text
+
 from misrank.discovery.registry import METHODS
+from misrank.storage.plain import plain_text
 
 METHOD_TITLES = {
     "edit": "edit",
@@ -16,13 +20,9 @@ def task_label(title: str, weights: str) -> str:
     return f"{title} (stand-in)" if weights == "stand-in" else title
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def text_table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in rows
-    )
+    """The first column is set to the left, and the others to the right."""
+    table = Table.grid(Column(), *(Column(justify="right") for _ in rows[0][1:]), padding=(0, 2))
+    for row in rows:
+        table.add_row(*map(Text, row))  # a name is never read as markup
+    return plain_text(table)

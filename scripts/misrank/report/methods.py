@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, counted, task_label
+from misrank.core.wording import counted
+from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, task_label
 from misrank.report.style import INTERVENTION_STYLES, METHOD_STYLES, rate_bars, tidy
 
 
@@ -43,9 +43,11 @@ def method_figure(
 
 
 def _rates(axes: Axes, cells: pd.DataFrame) -> None:
-    for offset, (intervention, (colour, _)) in enumerate(INTERVENTION_STYLES.items()):
-        rows = cells[cells["intervention"] == intervention]
-        rate_bars(axes, np.arange(len(rows)) + 0.26 * (offset - 1), rows, colour, intervention)
+    own = {name: cells[cells["intervention"] == name] for name in INTERVENTION_STYLES}
+    rate_bars(
+        axes, [(own[name], colour, name) for name, (colour, _) in INTERVENTION_STYLES.items()]
+    )
+    rows = own["resample"]
     counts = zip(rows["method"], rows["pairs"], strict=True)
     axes.set_xticks(
         range(len(rows)), [METHOD_TITLES[m] + "\n" + counted(n, "pair") for m, n in counts]

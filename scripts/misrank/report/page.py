@@ -1,61 +1,57 @@
 """report.html: one file that needs no network."""
 
-import base64
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
+from misrank.analysis.tables import SECTIONS
+
 MAX_ROWS = 300  # of a table on the page; the CSV file has them all
-# Each stage's title, and the tables and the kinds of figure that it shows.
-STAGES = {
-    "Your circuits": (["ranking", "verdicts"], []),
-    "Misranking": (
-        ["misranking", "misranked_pairs", "deficits", "metric_errors", "metric_overlap"],
-        ["scatter"],
-    ),
-    "Controlled edits": (["bands", "misranking_by_band"], ["bands"]),
-    "Discovery": (["discovery", "discovery_misranking", "discovery_runs"], ["methods"]),
-    "Restoration": (
-        ["restoration_summary", "restoration", "restoration_cohort", "restoration_attempts"],
-        ["restoration"],
-    ),
-    "Circuits and models": (["anchors", "circuits", "scores", "closures", "stand_ins"], []),
+_TEMPLATE = Path(__file__).with_suffix(".html").read_text("utf-8")
+# The kind of figure that a section shows, and what each is of.
+_FIGURES = {
+    "Misranking": ("scatter", "faithfulness against quality, on {}"),
+    "Controlled edits": ("bands", "misranking by edit band, for {}"),
+    "Discovery": ("methods", "the methods side by side, for {}"),
+    "Restoration": ("restoration", "the repair rate beside both controls"),
 }
 
 
 def page(
     summary: str,
     tables: Mapping[str, pd.DataFrame],
-    captions: Mapping[str, str],
-    provenance: Mapping[str, Mapping[str, Any]],
-    figures: Mapping[str, Sequence[tuple[str, Path]]],
+    provenance: Mapping[str, object],
+    figures: Mapping[str, Sequence[Path]],
+    titles: Mapping[str, str],
     worst: Mapping[str, Sequence[Mapping[str, Any]]],
 ) -> str:
-    """`figures` holds the title and the file of each figure of a kind."""
+    """`figures` holds the files of each kind, and `titles` those of the tasks that they name."""
     stages = []
-    for title, (names, kinds) in STAGES.items():
+    for title, section in SECTIONS.items():
         shown = [
-            _table(name, tables[name]) | {"caption": captions[name], "provenance": provenance[name]}
-            for name in names
+            _table(name, tables[name]) | {"caption": own.caption, "provenance": provenance[name]}
+            for name, own in section.items()
             if not tables[name].empty
         ]
+        kind, subject = _FIGURES.get(title, ("", ""))
         images = [
-            (label, base64.b64encode(path.read_bytes()).decode())
-            for kind in kinds
-            for label, path in figures[kind]
+            (
+                subject.format(titles.get(path.stem, path.stem)),
+                b64encode(path.read_bytes()).decode(),
+            )
+            for path in figures.get(kind, ())
         ]
         if shown:
             stages.append({"title": title, "tables": shown, "figures": images})
-    template = files("misrank.report").joinpath("page.html").read_text(encoding="utf-8")
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     worst = {task: pairs for task, pairs in worst.items() if pairs}
-    return environment.from_string(template).render(summary=summary, stages=stages, worst=worst)
+    return environment.from_string(_TEMPLATE).render(summary=summary, stages=stages, worst=worst)
 
 
 def _table(name: str, table: pd.DataFrame) -> dict[str, Any]:

@@ -1,11 +1,11 @@
 """The repair rate beside both controls, at each level."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from misrank.core.edits import band_label
-from misrank.report.labels import counted, task_label
+from misrank.core.wording import counted
+from misrank.report.labels import task_label
 from misrank.report.style import BLUE, ORANGE, PURPLE, message_figure, rate_bars, tidy
 
 _CONDITIONS = {
@@ -23,9 +23,9 @@ def restoration_figure(summary: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(max(10, 5.2 * len(suites)), 4.6), layout="constrained")
     (grid,) = figure.subplots(1, len(suites), squeeze=False, sharey=True)
     for axes, ((suite, weights), own) in zip(grid, suites, strict=True):
-        for offset, (condition, (colour, label)) in enumerate(_CONDITIONS.items()):
-            rows = own[own["condition"] == condition]
-            rate_bars(axes, np.arange(len(rows)) + 0.26 * (offset - 1), rows, colour, label)
+        series = [(own[own["condition"] == name], *style) for name, style in _CONDITIONS.items()]
+        rate_bars(axes, series)
+        rows = series[-1][0]
         levels = ["any level" if x == "any" else band_label(float(x)) for x in rows["level"]]
         axes.set_xticks(range(len(levels)), levels)
         name = task_label("all suites" if suite == "all" else f"{suite} suite", str(weights))

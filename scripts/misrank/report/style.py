@@ -1,5 +1,6 @@
 """The look that the figures share."""
 
+from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
 from typing import Literal
@@ -10,6 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from misrank.core.interventions import INTERVENTIONS
 from misrank.report.labels import METHOD_TITLES
 
 matplotlib.rcParams["text.parse_math"] = False  # a $ in a task's name stays text
@@ -17,9 +19,9 @@ matplotlib.rcParams["text.parse_math"] = False  # a $ in a task's name stays tex
 # Okabe and Ito's colours, which stay apart under colour blindness, each with a marker of its own.
 BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
 SKY = "#56B4E9"
-INTERVENTION_STYLES = {"resample": (BLUE, "o"), "mean": (ORANGE, "s"), "zero": (GREEN, "^")}
-
-
+INTERVENTION_STYLES = dict(
+    zip(INTERVENTIONS, cycle([(BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (PURPLE, "v"), (RED, "D")]))
+)
 METHOD_STYLES = dict(
     zip(
         METHOD_TITLES,
@@ -37,10 +39,13 @@ def message_figure(text: str) -> Figure:
     return figure
 
 
-def rate_bars(axes: Axes, x: np.ndarray, rows: pd.DataFrame, colour: str, label: str) -> None:
-    """Bars of `rate` in per cent, with lines from `rate_low` to `rate_high`."""
-    axes.bar(x, 100 * rows["rate"], 0.24, color=colour, edgecolor=colour, label=label)
-    axes.vlines(x, 100 * rows["rate_low"], 100 * rows["rate_high"], "0.2", lw=1)
+def rate_bars(axes: Axes, series: Sequence[tuple[pd.DataFrame, str, str]]) -> None:
+    """Side by side, for each rows, colour and label: `rate` in per cent, with its interval."""
+    width = 0.78 / len(series)
+    for index, (rows, colour, label) in enumerate(series):
+        x = np.arange(len(rows)) + width * (index - (len(series) - 1) / 2)
+        axes.bar(x, 100 * rows["rate"], width - 0.02, color=colour, edgecolor=colour, label=label)
+        axes.vlines(x, 100 * rows["rate_low"], 100 * rows["rate_high"], "0.2", lw=1)
 
 
 def tidy(axes: Axes, grid: Literal["both", "y"] = "both") -> None:

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 import pandas as pd
 
 from misrank.core.interventions import INTERVENTIONS
-from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, counted, task_label, text_table
+from misrank.core.inventory import GIVEN_POOLS
+from misrank.core.wording import counted
+from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, task_label, text_table
 
 
 def summary(
@@ -35,9 +37,12 @@ def _study(
     for (suite, task, weights), own in edits.groupby(["suite", "task", "weights"], sort=False):
         if task != "all" or edits[edits["suite"] == suite]["task"].nunique() > 2:  # else a repeat
             rates += _rows(task_label(titles.get(str(task), f"All {suite}"), str(weights)), own)
-    found = cells[(cells["task"] == "all") & ~cells["method"].isin(["edit", "user", "all"])]
+    found = cells[(cells["task"] == "all") & ~cells["method"].isin([*GIVEN_POOLS, "all"])]
     for (suite, weights), pooled in found.groupby(["suite", "weights"], sort=False):
-        rates += [[""] * 6, [task_label(f"Discovery, {suite}", str(weights)), *rates[0][1:]]]
+        rates += [
+            [""] * len(rates[0]),
+            [task_label(f"Discovery, {suite}", str(weights)), *rates[0][1:]],
+        ]
         for method, own in pooled.groupby("method", sort=False):
             rates += _rows(METHOD_TITLES[str(method)], own)
 

@@ -5,8 +5,10 @@ from textwrap import fill
 
 import pandas as pd
 
+from misrank.analysis.misranked import misranked
 from misrank.core.interventions import INTERVENTIONS
-from misrank.report.labels import counted, text_table
+from misrank.core.wording import counted
+from misrank.report.labels import text_table
 
 _MOST_PAIRS = 6  # that are shown one by one
 
@@ -81,12 +83,8 @@ def _pair(cells: pd.DataFrame, validation: int) -> list[str]:
         lead = f"{a} and {b} tie in Q, so these prompts can't say which is better."
     rows = [["", *INTERVENTIONS]]
     for metric, own in cells.groupby("metric", sort=False):
-        rows.append(
-            [
-                str(metric),
-                *map(_word, own["verdict"], own["prompts_needed"], own["f_gap"] * own["q_gap"] < 0),
-            ]
-        )
+        leans = misranked(own["q_gap"], own["f_gap"])
+        rows.append([str(metric), *map(_word, own["verdict"], own["prompts_needed"], leans)])
     parts = [
         _wrap(f"{lead} Does faithfulness on {validation} other prompts agree?"),
         text_table(rows),

@@ -2,9 +2,12 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
-CONDITIONS = ("restore", "wrong_prompt", "correct_pair")
+from misrank.core.interventions import Intervention
+
+Condition = Literal["restore", "wrong_prompt", "correct_pair"]
+CONDITIONS: tuple[Condition, ...] = get_args(Condition)
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Pair:
 @dataclass(frozen=True)
 class Case:
     task: str
-    intervention: str
+    intervention: Intervention
     pair: Pair
     control: Pair | None  # the correctly ranked pair with the nearest margin, if there is any
 

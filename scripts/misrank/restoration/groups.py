@@ -1,11 +1,15 @@
 """The groups of receivers that a search can restore, and the control's other prompts."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from misrank.core.circuit import Circuit
 from misrank.tasks.frozen import Split
+
+Grouping = Literal["layer", "receiver"]
 
 
 def excluded_edges(a: Circuit, b: Circuit) -> dict[str, int]:
@@ -14,7 +18,7 @@ def excluded_edges(a: Circuit, b: Circuit) -> dict[str, int]:
     return dict(zip(a.graph.receivers, counts.tolist(), strict=True))
 
 
-def eligible_groups(a: Circuit, b: Circuit, grouping: str) -> dict[str, list[str]]:
+def eligible_groups(a: Circuit, b: Circuit, grouping: Grouping) -> dict[str, list[str]]:
     """Each group's receivers, in the model's order. Only those with an excluded edge count."""
     graph = a.graph
     labels = graph.receiver_groups if grouping == "layer" else graph.receivers

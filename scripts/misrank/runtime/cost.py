@@ -1,8 +1,15 @@
-"""What a job costs, for its provenance record."""
+"""Where a job ran and what it cost, for its provenance record."""
 
+import platform
 import resource
 import sys
+from importlib.metadata import version
 from typing import NamedTuple
+
+_PACKAGES = (
+    "misrank snakemake torch transformer-lens transformers tokenizers safetensors numpy pandas "
+    "scipy h5py matplotlib"
+)
 
 
 class Usage(NamedTuple):
@@ -29,3 +36,13 @@ def cost(ready: Usage) -> dict[str, object]:
         "cpu_seconds": {part: round(value, 3) for part, value in seconds.items()},
         "peak_memory_mb": round(peak / (1e6 if sys.platform == "darwin" else 1e3)),
     }
+
+
+def environment() -> dict[str, object]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES.split():
+        try:
+            versions[package] = version(package)
+        except ImportError:  # run from a checkout that is not installed
+            versions[package] = "not installed"
+    return {"versions": versions, "platform": platform.platform()}

@@ -4,24 +4,38 @@ import ast
 import hashlib
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 PACKAGE = Path(__file__).parent.parent
 
 
+class Code(NamedTuple):
+    digest: str  # without comments, docs or layout
+    files: dict[str, str]  # each one's checksum, by which a job sees that it runs this very code
+
+
 @cache
-def code_digest(*modules: str) -> str:
-    """Covers these modules and all of ours that they import, but not comments, docs or layout."""
-    lines = (f"{name} {_read(name)[0]}\n" for name in sorted(dependencies(*modules)))
-    return hashlib.sha256("".join(lines).encode()).hexdigest()[:16]
-
-
-def dependencies(*modules: str) -> set[str]:
-    found, waiting = set(), list(modules)
+def code_of(*modules: str) -> Code:
+    """Covers these modules, all of ours that they import, and data files of the same names."""
+    found: dict[str, _Module] = {}
+    waiting = list(modules)
     while waiting:
         if (name := waiting.pop()) not in found:
-            found.add(name)
-            waiting += _read(name)[1]
-    return found
+            found[name] = _read(name)
+            waiting += found[name].imports
+    lines = "".join(f"{name} {found[name].meaning}\n" for name in sorted(found))
+    files = {file: value for module in found.values() for file, value in module.files.items()}
+    return Code(checksum(lines.encode()), files)
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+class _Module(NamedTuple):
+    meaning: str
+    files: dict[str, str]
+    imports: list[str]
 
 
 def _path(module: str) -> Path:
@@ -29,10 +43,11 @@ def _path(module: str) -> Path:
 
 
 @cache
-def _read(module: str) -> tuple[str, list[str]]:
-    """A module's own hash, and the modules of ours that it imports."""
-    tree = ast.parse(_path(module).read_bytes())
-    imports = []
+def _read(module: str) -> _Module:
+    paths = [_path(module).with_suffix(suffix) for suffix in (".py", ".csv", ".html")]
+    files = {str(path.relative_to(PACKAGE)): path.read_bytes() for path in paths if path.is_file()}
+    source, *data = files.values()
+    tree, imports = ast.parse(source), []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             imports += [alias.name for alias in node.names]
@@ -40,5 +55,8 @@ def _read(module: str) -> tuple[str, list[str]]:
             imports += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
         elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
             node.body = node.body[ast.get_docstring(node) is not None :]
-    ours = [name for name in imports if name.startswith("misrank.") and _path(name).is_file()]
-    return hashlib.sha256(ast.unparse(tree).encode()).hexdigest(), ours
+    return _Module(
+        checksum(b"".join([ast.unparse(tree).encode(), *data])),
+        {name: checksum(contents) for name, contents in files.items()},
+        [name for name in imports if name.startswith("misrank.") and _path(name).is_file()],
+    )

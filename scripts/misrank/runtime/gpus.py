@@ -1,14 +1,16 @@
 """Give each job a GPU of its own. Outside a cluster, Snakemake assigns none."""
 
-import fcntl
+import atexit
 import os
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import torch
+from filelock import FileLock, Timeout
 
 from misrank.models.placement import choose_device
 
@@ -27,14 +29,12 @@ def own_device(wanted: str) -> torch.device:
     return torch.device("cuda", index)
 
 
-def claim(locks: Sequence[Path]) -> int:
+def claim(paths: Sequence[Path]) -> int:
     """Wait until one is free, and hold it until this process ends, in whatever way."""
-    files = [os.open(path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600) for path in locks]
+    locks = [FileLock(path, mode=0o600, blocking=False) for path in paths]
     while True:
-        for index, file in enumerate(files):
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                continue
-            return index
+        for index, lock in enumerate(locks):
+            with suppress(Timeout):
+                atexit.register(lock.acquire().lock.release)  # which also keeps it alive
+                return index
         time.sleep(0.2)

@@ -6,13 +6,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, ConfigDict
+
 logger = logging.getLogger("misrank")
+REFUSED = 3  # a job's exit status after a message that explains itself
+
+
+class StepSettings(BaseModel):
+    """All that can change a step's result, besides its files. A step without any takes this."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 @dataclass(frozen=True)
 class Job:
+    results: Path
     wildcards: dict[str, str]
-    settings: dict[str, Any]  # everything that can change the result
     inputs: dict[str, list[Path]]
     outputs: dict[str, Path]  # temporary names, which are renamed if the step succeeds
     threads: int
@@ -24,23 +33,24 @@ class Job:
         (path,) = self.inputs[name]
         return path
 
+    def optional(self, name: str) -> Path | None:
+        return self.input(name) if name in self.inputs else None
+
 
 class Progress:
     """A line now and then. Jobs share a terminal, so a bar that redraws itself would not do."""
 
     def __init__(self, total: int, unit: str, every_seconds: float = 15) -> None:
         self._total, self._unit, self._every = total, unit, every_seconds
-        self._done = 0.0
+        self._done = 0
         self._start = self._last = time.monotonic()
 
     def advance(self, amount: int = 1) -> None:
-        self.reach(self._done + amount)
+        self._done += amount
+        self.reach(self._done / self._total)
 
-    def reach(self, done: float) -> None:
-        self._done = done
+    def reach(self, share: float) -> None:
         now = time.monotonic()
-        if now - self._last >= self._every and 0 < self._done < self._total:
-            self._last = now
-            left = (now - self._start) * (self._total - self._done) / self._done
-            share = self._done / self._total
+        if now - self._last >= self._every and 0 < share < 1:
+            self._last, left = now, (now - self._start) * (1 - share) / share
             logger.info(f"{share:.0%} of {self._total:,} {self._unit}, about {left:.0f} s left")

@@ -1,4 +1,6 @@
-"""What the steps that run a model have in common."""
+"""A job's model and caches."""
+
+from typing import Literal
 
 import torch
 
@@ -6,14 +8,17 @@ from misrank.engine.linear import uses_onednn
 from misrank.models.model import Model
 from misrank.models.placement import place
 from misrank.runtime.gpus import own_device
-from misrank.runtime.job import Job
+from misrank.runtime.job import Job, StepSettings
 
 
-def open_model(job: Job) -> Model:
+class ModelSettings(StepSettings):
+    dtype: Literal["float32", "float64"]
+    fold_value_biases: bool
+
+
+def open_model(job: Job, settings: ModelSettings) -> Model:
     torch.set_num_threads(job.threads)
-    place_model = place(
-        job.settings["dtype"], own_device(job.device), job.settings["fold_value_biases"]
-    )
+    place_model = place(settings.dtype, own_device(job.device), settings.fold_value_biases)
     model = place_model(Model.read(job.input("architecture"), job.input("weights")))
     if model.device.type == "cuda":
         job.notes["device"] = f"cuda ({torch.cuda.get_device_name(model.device)})"

@@ -1,16 +1,23 @@
-"""What the steps that draw prompts have in common."""
+"""What the steps that draw a built-in task's prompts have in common."""
 
 from misrank.models.architecture import Architecture
-from misrank.runtime.job import Job
+from misrank.runtime.job import Job, StepSettings
 from misrank.tasks.base import Materials, build_task
 from misrank.tasks.files.text import read_words
-from misrank.tasks.splits import Dealer
+from misrank.tasks.splits import Dealer, Donors
 
 
-def open_dealer(job: Job) -> Dealer:
-    name, settings = job.wildcards["task"], job.settings
-    architecture = Architecture.read(job.input("architecture"))
-    tokenizer = job.input("tokenizer") if "tokenizer" in job.inputs else None
-    words = {path.stem: read_words(path) for path in job.inputs["words"]}
-    task = build_task(settings["builder"], Materials(name, architecture, tokenizer, words))
-    return Dealer(task, name, settings["seed"], settings["donors"], settings["donor_draws"])
+class TemplateSettings(StepSettings):
+    builder: str
+    seed: int
+    donors: Donors
+    donor_draws: int
+
+
+def open_dealer(job: Job, settings: TemplateSettings) -> Dealer:
+    name, architecture = job.wildcards["task"], Architecture.read(job.input("architecture"))
+    lists = [job.input(key) for key in job.inputs if key.startswith("resources/")]
+    words = {path.stem: read_words(path) for path in lists}
+    materials = Materials(name, architecture, job.optional("tokenizer"), words)
+    task = build_task(settings.builder, materials)
+    return Dealer(task, name, settings.seed, settings.donors, settings.donor_draws)

@@ -1,9 +1,12 @@
 """The metrics. Each gives a value for every scored position, and larger is better."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from misrank.core.tolerance import Floats
 from misrank.scoring.outputs import Metric, Outputs, agreement, kl
+from misrank.tasks.frozen import FrozenPrompts
 
 
 def ld(outputs: Outputs) -> Floats:
@@ -19,3 +22,8 @@ def pd(outputs: Outputs) -> Floats:
 
 METRICS: dict[str, Metric] = {"kl": kl, "ld": ld, "pd": pd, "agreement": agreement}
 NEED_ANSWERS = ("ld", "pd")
+
+
+def available(names: Iterable[str], prompts: FrozenPrompts) -> dict[str, Metric]:
+    has_answers = prompts.splits["test"].positive.size
+    return {name: METRICS[name] for name in names if has_answers or name not in NEED_ANSWERS}

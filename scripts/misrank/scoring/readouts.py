@@ -1,20 +1,19 @@
 """From a task's shards to its scores."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from misrank.core.interventions import INTERVENTIONS
+from misrank.core.interventions import INTERVENTIONS, Intervention
 from misrank.core.tolerance import Floats
 from misrank.scoring.outputs import Metric, Outputs, accuracy, by_prompt
 from misrank.scoring.scores import Scores
-from misrank.storage.logits import INTACT, Shard, open_shard
+from misrank.scoring.shard import INTACT, Shard
 from misrank.tasks.frozen import SCORED_SPLITS, FrozenPrompts
 
 
 def read_outputs(
-    shard: Shard, prompts: FrozenPrompts, split: str, intervention: str, circuit: int
+    shard: Shard, prompts: FrozenPrompts, split: str, intervention: Intervention, circuit: int
 ) -> Outputs:
     names = ("option_logits", "log_sum_exp", "kl", "top_token")
     return Outputs(
@@ -26,17 +25,19 @@ def read_outputs(
     )
 
 
-def resampled_outputs(path: Path, prompts: FrozenPrompts, split: str) -> dict[str, Outputs]:
+def resampled_outputs(
+    shards: Iterable[Shard], prompts: FrozenPrompts, split: str
+) -> dict[str, Outputs]:
     """By circuit."""
-    with open_shard(path) as shard:
-        return {
-            identity: read_outputs(shard, prompts, split, "resample", index)
-            for index, identity in enumerate(shard.circuits)
-        }
+    return {
+        identity: read_outputs(shard, prompts, split, "resample", index)
+        for shard in shards
+        for index, identity in enumerate(shard.circuits)
+    }
 
 
 def scores_of(
-    shards: Sequence[Path], prompts: FrozenPrompts, metrics: Mapping[str, Metric]
+    shards: Iterable[Shard], prompts: FrozenPrompts, metrics: Mapping[str, Metric]
 ) -> Scores:
     def score(shard: Shard, split: str, circuit: int) -> Floats:
         """[intervention, metric, prompt]"""
@@ -44,14 +45,17 @@ def scores_of(
         return np.array([[by_prompt(metric, run) for metric in metrics.values()] for run in runs])
 
     found: dict[str, dict[str, Floats]] = {}  # by circuit and split
-    for path in shards:
-        with open_shard(path) as shard:
-            for index, identity in enumerate(shard.circuits):
-                if identity not in found:
-                    found[identity] = {split: score(shard, split, index) for split in SCORED_SPLITS}
-    with open_shard(shards[0]) as shard:
-        intact = {s: shard.read(f"{s}/{INTACT}", "option_logits", 0) for s in SCORED_SPLITS}
+    intact: dict[str, Floats] = {}
+    for shard in shards:
+        intact = intact or {
+            split: shard.read(f"{split}/{INTACT}", "option_logits", 0) for split in SCORED_SPLITS
+        }
+        for index, identity in enumerate(shard.circuits):
+            if identity not in found:
+                found[identity] = {split: score(shard, split, index) for split in SCORED_SPLITS}
     right = {s: float(accuracy(intact[s], prompts.splits[s].positive).mean()) for s in intact}
     circuits = sorted(found)
-    values = {s: np.stack([found[key][s] for key in circuits], axis=2) for s in SCORED_SPLITS}
+    values: dict[str, Floats] = {
+        s: np.stack([found[key][s] for key in circuits], axis=2) for s in SCORED_SPLITS
+    }
     return Scores(circuits, list(metrics), values, right)

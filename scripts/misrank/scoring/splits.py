@@ -1,9 +1,8 @@
-"""Contexts that take their activations from the HDF5 caches instead of running the model."""
+"""Contexts that take their activations from caches instead of running the model."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import assert_never
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from misrank.core.circuit import Circuit
 from misrank.core.errors import MisrankError
+from misrank.core.interventions import Intervention
 from misrank.core.padding import unpad
 from misrank.engine.activations import Activations, zero_activations
 from misrank.engine.batching import length_batches
@@ -18,11 +18,8 @@ from misrank.engine.context import Context
 from misrank.engine.readout import Reader, Readout
 from misrank.engine.signals import Signals, constant
 from misrank.models.model import Model
-from misrank.runtime.job import Job
-from misrank.runtime.models import open_model
-from misrank.storage.activations import Cache, open_activations
-from misrank.storage.prompts import read_prompts
-from misrank.tasks.frozen import SCORED_SPLITS, Split
+from misrank.scoring.caches import Cache
+from misrank.tasks.frozen import Split
 
 _LOGITS_AT_ONCE = 2**24  # for one circuit; the intact model's are held twice more, in float64
 
@@ -45,23 +42,29 @@ class CachedSplit:
         self._intact = lru_cache(maxsize=1)(self._run_intact)
 
     def contexts(
-        self, intervention: str, rows: slice, lenders: np.ndarray | None = None
+        self, intervention: Intervention, rows: slice, lenders: np.ndarray | None = None
     ) -> list[Context]:
         """A context over a block of prompts for each draw of an intervention.
 
         Restored receivers get each prompt's own intact signals, or those of its entry in `lenders`.
         """
         tokens = torch.from_numpy(unpad(self.split.tokens[rows]))
-        if intervention == "resample":
-            draws = [self._signals(donors[rows]) for donors in self.split.donors]
-        elif intervention == "mean":
-            assert self.means is not None
-            means = self.means.read([self.means.lengths.tolist().index(tokens.shape[1])])
-            draws = [constant(means.to(self.model))]
-        else:
-            draws = [constant(zero_activations(self.model, tokens.shape[1]))]
+        draws = self._replacements(intervention, rows, tokens.shape[1])
         intact = self._signals((np.arange(len(self.split)) if lenders is None else lenders)[rows])
         return [Context(self.model, tokens, draw, intact, self.batch_size) for draw in draws]
+
+    def _replacements(self, intervention: Intervention, rows: slice, length: int) -> list[Signals]:
+        """What takes the place of a source's output, in each draw."""
+        match intervention:
+            case "resample":
+                return [self._signals(donors[rows]) for donors in self.split.donors]
+            case "mean":
+                assert self.means is not None
+                means = self.means.read([self.means.lengths.index(length)])
+                return [constant(means.to(self.model))]
+            case "zero":
+                return [constant(zero_activations(self.model, length))]
+        assert_never(intervention)
 
     def intact_logits(self, rows: slice) -> Tensor:
         return self._intact(rows.start, rows.stop)[0]
@@ -85,22 +88,3 @@ class CachedSplit:
             return self.cache.read(sequences[start:stop].tolist()).to(self.model)
 
         return Signals(read, torch.from_numpy(unpad(self.split.sequences[sequences])))
-
-
-@contextmanager
-def open_splits(job: Job) -> Iterator[dict[str, CachedSplit]]:
-    """The splits whose caches are among a job's inputs."""
-    model, prompts = open_model(job), read_prompts(job.input("prompts"))
-    with ExitStack() as stack:
-        caches = {
-            name: stack.enter_context(open_activations(job.input(name)))
-            for name in (*SCORED_SPLITS, "mean_bank")
-            if name in job.inputs
-        }
-        means = caches.pop("mean_bank", None)
-        yield {
-            name: CachedSplit(
-                model, prompts.splits[name], prompts.positions, caches[name], means, job.batch_size
-            )
-            for name in caches
-        }

@@ -5,15 +5,20 @@ import numpy as np
 from misrank.core.circuit import Circuit
 from misrank.core.inventory import Entry
 from misrank.core.seeding import stream
-from misrank.runtime.job import Job
+from misrank.runtime.job import Job, StepSettings
 from misrank.storage.circuits import read_entries, write_entries
 
 
-def run(job: Job) -> None:
+class Settings(StepSettings):
+    size: int | None
+    seeds: list[int]
+
+
+def run(job: Job, settings: Settings) -> None:
     reference = read_entries(job.inputs["reference"])[0].circuit  # without one, the empty circuit
-    kept = np.arange(len(reference.kept)) < (job.settings["size"] or len(reference))
+    kept = np.arange(len(reference.kept)) < (settings.size or len(reference))
     entries = []
-    for seed in job.settings["seeds"]:
+    for seed in settings.seeds:
         shuffled = stream(seed, job.wildcards["task"], "random").permutation(kept)
         entries.append(
             Entry("random", Circuit(reference.graph, reference.level, shuffled), {"seed": seed})

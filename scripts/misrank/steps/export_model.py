@@ -5,23 +5,27 @@ from pathlib import Path
 
 import torch
 
-from misrank.api import load_model, verified
+from misrank.engine.verification import verified
 from misrank.models.lens import boot
-from misrank.runtime.exports import save_model
-from misrank.runtime.job import Job, logger
+from misrank.models.model import Model
+from misrank.runtime.job import Job, StepSettings, logger
 
 
-def run(job: Job) -> None:
+class Settings(StepSettings):
+    hub_name: str | None  # otherwise it is given a folder
+
+
+def run(job: Job, settings: Settings) -> None:
     torch.set_num_threads(job.threads)
-    source = job.settings["source"]
+    source = settings.hub_name or str(job.input("folder"))
     if Path(source, "architecture.json").is_file():  # another study's export, verified there
-        save_model(job, load_model(source, device="cpu"))
+        model = Model.read(Path(source, "architecture.json"), Path(source, "weights.safetensors"))
+        model = model.to(torch.float32, "cpu")
         shutil.copyfile(Path(source, "tokenizer.json"), job.outputs["tokenizer"])
-        return
-    logger.info(f"loading {source}")
-    original = boot(source)
-    model, gap = verified(original)
-    logger.info(f"the engine matches TransformerLens within {gap:.1e} in log-probability")
-    save_model(job, model)
-    job.outputs["tokenizer"].write_text(original.tokenizer_json, encoding="utf-8")
-    job.notes["largest_log_probability_gap"] = gap
+    else:
+        logger.info(f"loading {source}")
+        model, gap = verified(original := boot(source))
+        logger.info(f"the engine matches TransformerLens within {gap:.1e} in log-probability")
+        job.outputs["tokenizer"].write_text(original.tokenizer_json, encoding="utf-8")
+        job.notes["largest_log_probability_gap"] = gap
+    model.write(job.outputs["architecture"], job.outputs["weights"])

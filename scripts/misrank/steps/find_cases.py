@@ -9,18 +9,23 @@ from dataclasses import asdict
 from misrank.analysis.cohort import qualifying
 from misrank.analysis.pairs import find_pairs
 from misrank.core.tolerance import Tolerance
-from misrank.runtime.job import Job
+from misrank.runtime.job import Job, StepSettings
 from misrank.scoring.outputs import agreement, kl
 from misrank.scoring.readouts import scores_of
 from misrank.storage.circuits import read_entries
+from misrank.storage.logits import read_shards
 from misrank.storage.prompts import read_prompts
 from misrank.storage.records import write_record
 
 
-def run(job: Job) -> None:
-    settings, prompts = job.settings, read_prompts(job.input("prompts"))
-    scores = scores_of(job.inputs["shards"], prompts, {"kl": kl, "agreement": agreement})
-    tolerance = Tolerance(settings["atol"], settings["rtol"])
-    pairs = find_pairs(read_entries(job.inputs["circuits"]), scores, tolerance)
-    cases = qualifying(job.wildcards["task"], scores, pairs, settings["min_deficit_pp"])
+class Settings(StepSettings):
+    tolerance: Tolerance
+    min_deficit_pp: float
+
+
+def run(job: Job, settings: Settings) -> None:
+    prompts, shards = read_prompts(job.input("prompts")), read_shards(job.inputs["shards"])
+    scores = scores_of(shards, prompts, {"kl": kl, "agreement": agreement})
+    pairs = find_pairs(read_entries(job.inputs["circuits"]), scores, settings.tolerance)
+    cases = qualifying(job.wildcards["task"], scores, pairs, settings.min_deficit_pp)
     write_record(job.outputs["cases"], {"cases": list(map(asdict, cases))})

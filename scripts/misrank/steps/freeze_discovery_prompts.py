@@ -3,12 +3,18 @@
 from dataclasses import replace
 
 from misrank.runtime.job import Job
-from misrank.runtime.templates import open_dealer
+from misrank.runtime.templates import TemplateSettings, open_dealer
 from misrank.storage.prompts import read_prompts, write_prompts
 
 
-def run(job: Job) -> None:
-    dealer, frozen = open_dealer(job), read_prompts(job.input("prompts"))
-    size = job.settings["prompts"]
-    splits = {str(seed): dealer.discovery(frozen, seed, size) for seed in job.settings["seeds"]}
+class Settings(TemplateSettings):
+    seeds: list[int]
+    prompts: int
+
+
+def run(job: Job, settings: Settings) -> None:
+    dealer, frozen = open_dealer(job, settings), read_prompts(job.input("prompts"))
+    splits = {
+        str(seed): dealer.discovery(frozen, seed, settings.prompts) for seed in settings.seeds
+    }
     write_prompts(job.outputs["prompts"], replace(frozen, splits=splits), dealer.task.decode)

@@ -3,18 +3,24 @@
 from misrank.core.errors import MisrankError
 from misrank.core.inventory import with_anchors
 from misrank.models.architecture import Architecture
-from misrank.runtime.job import Job
+from misrank.runtime.job import Job, StepSettings
 from misrank.storage.circuit_files import read_circuit
 from misrank.storage.circuits import write_entries
 
 
-def run(job: Job) -> None:
+class Settings(StepSettings):
+    graph: str  # that the reference is for
+
+
+def run(job: Job, settings: Settings) -> None:
     architecture = Architecture.read(job.input("architecture"))
     graph = architecture.graph
-    if str(graph) != job.settings["graph"]:
+    if str(graph) != settings.graph:
         raise MisrankError(
-            f"The reference is for a model with {job.settings['graph']}, but the task's model has "
+            f"The reference is for a model with {settings.graph}, but the task's model has "
             f"{graph}. Check `models.folders`."
         )
-    reference = read_circuit(job.input("reference"), architecture)
+    reference = read_circuit(
+        job.input(f"resources/references/{job.wildcards['task']}.txt"), architecture
+    )
     write_entries(job.outputs["circuits"], graph, with_anchors(reference))

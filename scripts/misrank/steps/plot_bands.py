@@ -2,11 +2,15 @@
 
 from misrank.report.bands import band_figure
 from misrank.report.style import save
-from misrank.runtime.job import Job
+from misrank.runtime.job import Job, StepSettings
 from misrank.storage.tables import read_table
 
 
-def run(job: Job) -> None:
+class Settings(StepSettings):
+    titles: dict[str, str]
+
+
+def run(job: Job, settings: Settings) -> None:
     table = read_table(job.input("misranking_by_band"))
-    figure = band_figure(table, job.wildcards["metric"], job.settings["titles"])
+    figure = band_figure(table, job.wildcards["metric"], settings.titles)
     save(figure, job.outputs["figure"])

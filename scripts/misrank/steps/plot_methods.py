@@ -2,11 +2,15 @@
 
 from misrank.report.methods import method_figure
 from misrank.report.style import save
-from misrank.runtime.job import Job
+from misrank.runtime.job import Job, StepSettings
 from misrank.storage.tables import read_table
 
 
-def run(job: Job) -> None:
+class Settings(StepSettings):
+    titles: dict[str, str]
+
+
+def run(job: Job, settings: Settings) -> None:
     misranking, discovery = (read_table(job.input(name)) for name in ("misranking", "discovery"))
-    figure = method_figure(misranking, discovery, job.wildcards["metric"], job.settings["titles"])
+    figure = method_figure(misranking, discovery, job.wildcards["metric"], settings.titles)
     save(figure, job.outputs["figure"])

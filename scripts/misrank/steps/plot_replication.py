@@ -2,13 +2,10 @@
 
 import pandas as pd
 
-from misrank.paper.figures import read_figures
 from misrank.paper.plot import replication_figure
 from misrank.report.style import save
-from misrank.runtime.job import Job
+from misrank.runtime.job import Job, StepSettings
 
 
-def run(job: Job) -> None:
-    figures, table = read_figures(job.input("figures")), pd.read_csv(job.input("replication"))
-    rates = table[[figure.measure == "rate" for figure in figures]]
-    save(replication_figure(rates[rates["ours"].notna()]), job.outputs["figure"])
+def run(job: Job, settings: StepSettings) -> None:
+    save(replication_figure(pd.read_csv(job.input("replication"))), job.outputs["figure"])

@@ -2,11 +2,16 @@
 
 from misrank.report.scatter import scatter_figure
 from misrank.report.style import save
-from misrank.runtime.job import Job
+from misrank.runtime.job import Job, StepSettings
 from misrank.storage.tables import read_table
 
 
-def run(job: Job) -> None:
+class Settings(StepSettings):
+    task: str
+    title: str
+
+
+def run(job: Job, settings: Settings) -> None:
     tables = {name: read_table(job.input(name)) for name in job.inputs}
-    own = {name: table[table["task"] == job.settings["task"]] for name, table in tables.items()}
-    save(scatter_figure(job.settings["title"], **own), job.outputs["figure"])
+    own = {name: table[table["task"] == settings.task] for name, table in tables.items()}
+    save(scatter_figure(settings.title, **own), job.outputs["figure"])

@@ -1,20 +1,28 @@
 """Read one of a user's circuits, or a user's reference with its anchors."""
 
+from typing import Literal
+
+from misrank.core.circuit import Level
 from misrank.core.inventory import Entry, anchors
 from misrank.models.architecture import Architecture
-from misrank.runtime.job import Job
+from misrank.runtime.job import Job, StepSettings
 from misrank.storage.circuit_files import read_circuit
 from misrank.storage.circuits import write_entries
 
 
-def run(job: Job) -> None:
-    architecture, settings = Architecture.read(job.input("architecture")), job.settings
-    entries = []
-    if "circuit_file" in job.inputs:
-        circuit = read_circuit(
-            job.input("circuit_file"), architecture, settings["size"], settings["signed"]
-        )
-        entries.append(Entry(settings["method"], circuit, {"name": settings["name"]}))
-    if settings["method"] == "reference":
-        entries += anchors(architecture.graph, settings["level"])
+class Settings(StepSettings):
+    method: Literal["reference", "user"]
+    level: Level | None = None  # of the anchors
+    name: str = ""
+    size: int | None = None
+    signed: bool = False
+
+
+def run(job: Job, settings: Settings) -> None:
+    architecture, entries = Architecture.read(job.input("architecture")), []
+    if path := job.optional("circuit_file"):
+        circuit = read_circuit(path, architecture, settings.size, settings.signed)
+        entries.append(Entry(settings.method, circuit, {"name": settings.name}))
+    if settings.level:
+        entries += anchors(architecture.graph, settings.level)
     write_entries(job.outputs["circuits"], architecture.graph, entries)

@@ -5,19 +5,21 @@ from functools import partial
 from tokenizers import Tokenizer
 
 from misrank.models.architecture import Architecture
-from misrank.runtime.job import Job, logger
+from misrank.runtime.job import Job, StepSettings, logger
 from misrank.storage.prompts import write_prompts
-from misrank.tasks.files.prompts import freeze_file
+from misrank.tasks.files.prompts import Reading, freeze_file
 
 
-def run(job: Job) -> None:
+class Settings(StepSettings):
+    reading: Reading
+    seen_name: str | None  # a note names that file
+
+
+def run(job: Job, settings: Settings) -> None:
     tokenizer = Tokenizer.from_file(str(job.input("tokenizer")))
-    files = {name: job.input(name) for name in job.inputs}
-    prompts = freeze_file(
-        files, job.settings, tokenizer, Architecture.read(job.input("architecture"))
-    )
+    architecture, seen = Architecture.read(job.input("architecture")), job.optional("seen_file")
+    prompts = freeze_file(job.input("prompt_file"), seen, settings.reading, tokenizer, architecture)
     for note in prompts.notes:
         logger.debug(note)
-    write_prompts(
-        job.outputs["prompts"], prompts, partial(tokenizer.decode, skip_special_tokens=False)
-    )
+    decode = partial(tokenizer.decode, skip_special_tokens=False)
+    write_prompts(job.outputs["prompts"], prompts, decode)

@@ -6,20 +6,21 @@ from functools import partial
 from tokenizers import Tokenizer
 
 from misrank.core.errors import MisrankError
-from misrank.runtime.job import Job
+from misrank.runtime.job import Job, StepSettings
 from misrank.storage.prompts import read_prompts, write_prompts
 from misrank.tasks.files.dealing import NO_DISCOVERY_PROMPTS, discovery_sample
 
 
-def run(job: Job) -> None:
+class Settings(StepSettings):
+    seeds: list[int]
+    prompts: int
+
+
+def run(job: Job, settings: Settings) -> None:
     frozen = read_prompts(job.input("prompts"))
     if not (pool := frozen.splits.get("discovery")):
         raise MisrankError(NO_DISCOVERY_PROMPTS.format(job.wildcards["task"]))
-    splits = {
-        str(seed): discovery_sample(pool, seed, job.settings["prompts"])
-        for seed in job.settings["seeds"]
-    }
-    decode = partial(
-        Tokenizer.from_file(str(job.input("tokenizer"))).decode, skip_special_tokens=False
-    )
+    splits = {str(seed): discovery_sample(pool, seed, settings.prompts) for seed in settings.seeds}
+    tokenizer = Tokenizer.from_file(str(job.input("tokenizer")))
+    decode = partial(tokenizer.decode, skip_special_tokens=False)
     write_prompts(job.outputs["prompts"], replace(frozen, splits=splits, notes=[]), decode)

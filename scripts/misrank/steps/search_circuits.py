@@ -1,22 +1,31 @@
 """Run one discovery method on a block of seeds. It is given no validation or test prompt."""
 
 from pkgutil import resolve_name
+from typing import Any, Literal
 
 import torch
 
+from misrank.core.circuit import Level
 from misrank.core.seeding import stream
 from misrank.discovery.objectives import objective
 from misrank.discovery.problem import Problem, Search
 from misrank.discovery.record import Record
 from misrank.runtime.job import Job, Progress
-from misrank.runtime.models import open_model
+from misrank.runtime.models import ModelSettings, open_model
 from misrank.storage.prompts import read_prompts
 from misrank.storage.searches import write_searches
 
 
-def run(job: Job) -> None:
-    model, prompts, settings = open_model(job), read_prompts(job.input("prompts")), job.settings
-    search: Search = resolve_name(settings["builder"])
+class Settings(ModelSettings):
+    builder: str
+    objective: Literal["kl", "ld", "pd", "cross_entropy"]
+    level: Level
+    options: dict[str, Any]  # the method's own
+
+
+def run(job: Job, settings: Settings) -> None:
+    model, prompts = open_model(job, settings), read_prompts(job.input("prompts"))
+    search: Search = resolve_name(settings.builder)
     progress = Progress(len(prompts.splits), "search" if len(prompts.splits) == 1 else "searches")
     records: dict[int, Record] = {}
     for seed, split in prompts.splits.items():
@@ -25,12 +34,12 @@ def run(job: Job) -> None:
             torch.from_numpy(split.tokens),
             torch.from_numpy(split.sequences[split.donors[0]]),
             prompts.positions,
-            objective(settings["objective"], model, split, prompts.positions),
-            settings["level"],
+            objective(settings.objective, model, split, prompts.positions),
+            settings.level,
             job.batch_size,
-            report=lambda share: progress.reach(len(records) + share),
+            report=lambda share: progress.reach((len(records) + share) / len(prompts.splits)),
         )
         rng = stream(int(seed), job.wildcards["task"], job.wildcards["method"])
-        records[int(seed)] = search(problem, settings, rng)
-    write_searches(job.outputs["searches"], model.graph, settings["level"], records)
+        records[int(seed)] = search(problem, rng, **settings.options)
+    write_searches(job.outputs["searches"], model.graph, settings.level, records)
     job.notes["seeds"] = list(records)

@@ -1,12 +1,18 @@
 """Write the short account that ends a run."""
 
 from misrank.report.summary import summary
-from misrank.runtime.job import Job
+from misrank.runtime.job import Job, StepSettings
 from misrank.storage.records import read_record
 from misrank.storage.tables import read_table
 
 
-def run(job: Job) -> None:
+class Settings(StepSettings):
+    metric: str
+    titles: dict[str, str]
+    seeds: int
+
+
+def run(job: Job, settings: Settings) -> None:
     tables = {name: read_table(job.input(name)) for name in job.inputs if name != "texts"}
-    text = summary(tables, read_record(job.input("texts"))["texts"], **job.settings)
+    text = summary(tables, read_record(job.input("texts"))["texts"], **dict(settings))
     job.outputs["summary"].write_text(text, encoding="utf-8")

@@ -4,7 +4,7 @@ import torch
 
 from misrank.core.inventory import with_anchors
 from misrank.runtime.job import Job
-from misrank.runtime.models import open_model
+from misrank.runtime.models import ModelSettings, open_model
 from misrank.storage.circuits import read_entries, write_entries
 from misrank.storage.prompts import read_prompts
 from misrank.storage.records import read_record, write_record
@@ -13,8 +13,8 @@ from misrank.tasks.interpbench.closure import validate_closure
 PROMPTS = 8
 
 
-def run(job: Job) -> None:
-    model, splits = open_model(job), read_prompts(job.input("prompts")).splits
+def run(job: Job, settings: ModelSettings) -> None:
+    model, splits = open_model(job, settings), read_prompts(job.input("prompts")).splits
     (entry,) = read_entries(job.inputs["closure"])
     native = sorted(read_record(job.input("case"))["native_nodes"], key=model.graph.source_index)
     tokens, bank = (torch.from_numpy(splits[name].tokens) for name in ("validation", "bank"))

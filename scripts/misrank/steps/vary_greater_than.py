@@ -2,59 +2,32 @@
 
 from itertools import product
 
-import numpy as np
-
-from misrank.analysis.bootstrap import bootstrap
-from misrank.analysis.cells import ratio
-from misrank.analysis.pairs import PAIR_TYPES, find_pairs
-from misrank.core.seeding import stream
-from misrank.core.tolerance import Tolerance
-from misrank.paper.greater_than import VARIANTS, variant_scores
+from misrank.paper.greater_than import VARIANTS, Runs, variant_rows
 from misrank.runtime.job import Job
+from misrank.runtime.results import ResamplingSettings
 from misrank.scoring.readouts import resampled_outputs
 from misrank.storage.circuits import read_entries
+from misrank.storage.logits import read_shards
 from misrank.storage.prompts import read_prompts
-from misrank.storage.tables import FORMAT, write_table
+from misrank.storage.tables import write_table
 from misrank.tasks.frozen import SCORED_SPLITS
+from misrank.tasks.splits import DONORS
 
 
-def run(job: Job) -> None:
-    settings, (own,) = job.settings, job.settings["tasks"].values()
-    entries, tolerance = read_entries(job.inputs["circuits"]), Tolerance(**own["tolerance"])
-    rows = []
-    for (index, seed), donors in product(
-        enumerate(settings["prompt_seeds"]), ("same_split", "counterfactual")
-    ):
+class Settings(ResamplingSettings):
+    prompt_seeds: list[int]
+
+
+def run(job: Job, settings: Settings) -> None:
+    entries, (task,) = read_entries(job.inputs["circuits"]), settings.tasks.values()
+    resampling, rows = (task.tolerance, task.draws, settings.confidence, settings.seed), []
+    for (index, seed), donors in product(enumerate(settings.prompt_seeds), DONORS):
         prompts = read_prompts(job.inputs[f"{donors}_prompts"][index])
-        runs = {
-            split: resampled_outputs(job.inputs[f"{donors}_{split}"][index], prompts, split)
-            for split in SCORED_SPLITS
+        shards = {s: read_shards([job.inputs[f"{donors}_{s}"][index]]) for s in SCORED_SPLITS}
+        runs: Runs = {
+            split: resampled_outputs(own, prompts, split) for split, own in shards.items()
         }
-        for name, variant in VARIANTS.items():
-            if variant.donors != donors or not (scores := variant_scores(variant, prompts, runs)):
-                continue
-            pairs, rng = (
-                find_pairs(entries, scores, tolerance),
-                stream(settings["seed"], seed, name),
-            )
-            drawn = bootstrap(scores, pairs, tolerance, own["draws"], settings["confidence"], rng)
-            for pair_type in PAIR_TYPES:
-                chosen = np.isin(pairs.group, pairs.groups_of(["edit"], pair_type, None))
-                misranked = pairs.misranked[0, 0, chosen].sum()
-                rows.append(
-                    own["labels"]
-                    | {
-                        "variant": name,
-                        "prompt_seed": seed,
-                        "pair_type": pair_type,
-                        "misranked": misranked,
-                        "pairs": chosen.sum(),
-                        "rate": ratio(misranked, chosen.sum()),
-                        "supported": drawn.supported[0, 0, chosen].sum(),
-                        "reference_q": scores.q[scores.circuits.index(entries[0].circuit.identity)],
-                        "test_prompts": scores.q_by_prompt.shape[1],
-                    }
-                )
+        found = variant_rows(entries, prompts, runs, donors, seed, *resampling)
+        rows += [task.labels | row for row in found]
     rows.sort(key=lambda row: list(VARIANTS).index(row["variant"]))
     write_table(job.outputs["greater_than_samples"], rows)
-    job.notes["output_format"] = FORMAT.stamp

@@ -2,14 +2,19 @@
 
 from misrank.analysis import restoration_tables as tables
 from misrank.restoration.cases import Case
-from misrank.runtime.job import Job
+from misrank.runtime.job import Job, StepSettings
 from misrank.storage.records import read_record
-from misrank.storage.tables import FORMAT, write_table
+from misrank.storage.tables import write_table
 
 
-def run(job: Job) -> None:
-    settings, labels = job.settings, job.settings["labels"]
-    weights = {own["suite"]: own["weights"] for own in labels.values()}
+class Settings(StepSettings):
+    labels: dict[str, dict[str, str]]  # of each task
+    levels: list[float]
+    confidence: float
+
+
+def run(job: Job, settings: Settings) -> None:
+    weights = {own["suite"]: own["weights"] for own in settings.labels.values()}
     cohorts = {path.stem: read_record(path) for path in job.inputs["cohorts"]}
     found: dict[Case, list[tables.Searched]] = {
         Case.from_dict(case): [] for cohort in cohorts.values() for case in cohort["cases"]
@@ -17,18 +22,16 @@ def run(job: Job) -> None:
     for path in job.inputs["searches"]:
         for stored in read_record(path)["searches"]:
             case = Case.from_dict(stored.pop("case"))
-            own = {key: labels[case.task][key] for key in ("suite", "task", "weights")}
-            found[case].append(tables.Searched(own, case, **stored))
+            found[case].append(tables.Searched(settings.labels[case.task], case, **stored))
     searches = [one for conditions in found.values() for one in conditions]
 
     write_table(job.outputs["restoration"], tables.cases(searches), tables.CASE_COLUMNS)
     write_table(job.outputs["restoration_attempts"], tables.attempts(searches))
-    rates = tables.summary(searches, settings["levels"], settings["confidence"])
+    rates = tables.summary(searches, settings.levels, settings.confidence)
     write_table(job.outputs["restoration_summary"], rates)
-    quotas = [
+    rows = [
         {"suite": suite, "weights": weights[suite], **quota}
         for suite, cohort in cohorts.items()
         for quota in cohort["quotas"]
     ]
-    write_table(job.outputs["restoration_cohort"], quotas)
-    job.notes["output_format"] = FORMAT.stamp
+    write_table(job.outputs["restoration_cohort"], rows)

@@ -4,50 +4,46 @@ import pandas as pd
 
 from misrank.analysis.verdict import Comparison
 from misrank.core.seeding import stream
-from misrank.core.tolerance import Tolerance
 from misrank.report.verdict import notes_text, verdict_text
 from misrank.runtime.job import Job
+from misrank.runtime.results import ResamplingSettings
 from misrank.storage.analysis import read_scores
 from misrank.storage.circuits import read_entries
 from misrank.storage.prompts import read_prompts
 from misrank.storage.records import write_record
-from misrank.storage.tables import FORMAT, write_table
+from misrank.storage.tables import write_table
 
 
-def run(job: Job) -> None:
-    settings, texts = job.settings, {}
+class Settings(ResamplingSettings):
+    seen: list[str]  # the tasks whose prompts are known to be new to their circuits
+
+
+def run(job: Job, settings: Settings) -> None:
+    texts = {}
     tables: dict[str, list[dict[str, object]]] = {"ranking": [], "verdicts": []}
-    for key, task in settings["tasks"].items():
-        entries, scores = (
-            read_entries(job.inputs[f"{key}_circuits"]),
-            read_scores(job.input(f"{key}_scores")),
-        )
+    for key, task in settings.tasks.items():
+        entries = read_entries(job.inputs[f"{key}_circuits"])
+        scores = read_scores(job.input(f"{key}_scores"))
         prompts = read_prompts(job.input(f"{key}_prompts"))
-        if not any(entry.method == "user" for entry in entries):
-            texts[task["labels"]["task"]] = notes_text(prompts.notes)
+        if "user" not in task.methods:
+            texts[task.task] = notes_text(prompts.notes)
             continue
-        rng = stream(settings["seed"], key, "bootstrap")
+        rng = stream(settings.seed, key, "bootstrap")
         comparison = Comparison(
-            entries,
-            scores,
-            Tolerance(**task["tolerance"]),
-            task["draws"],
-            settings["confidence"],
-            rng,
+            entries, scores, task.tolerance, task.draws, settings.confidence, rng
         )
         ranking, verdicts = list(comparison.ranking()), list(comparison.verdicts())
-        tables["ranking"] += [task["labels"] | row for row in ranking]
-        tables["verdicts"] += [task["labels"] | row for row in verdicts]
+        tables["ranking"] += [task.labels | row for row in ranking]
+        tables["verdicts"] += [task.labels | row for row in verdicts]
         facts = {
             **{e.method: scores.q[scores.circuits.index(e.circuit.identity)] for e in entries},
             **{split: values.shape[-1] for split, values in scores.values.items()},
-            "confidence": settings["confidence"],
+            "confidence": settings.confidence,
             "semantic": prompts.semantic_agreement,
             "intact_accuracy": scores.intact_accuracy["test"],
         }
         frames = pd.DataFrame(ranking), pd.DataFrame(verdicts)
-        texts[task["labels"]["task"]] = verdict_text(*frames, facts, prompts.notes, task["seen"])
+        texts[task.task] = verdict_text(*frames, facts, prompts.notes, key in settings.seen)
     for name, rows in tables.items():
         write_table(job.outputs[name], rows)
     write_record(job.outputs["texts"], {"texts": texts})
-    job.notes["output_format"] = FORMAT.stamp

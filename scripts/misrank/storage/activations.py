@@ -1,16 +1,12 @@
 """The caches of intact activations, and the mean bank, which has one sequence for each length."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import h5py
-import numpy as np
-import torch
-
 from misrank.core.formats import Format
-from misrank.engine.activations import Activations
+from misrank.scoring.caches import Cache, Runs
 from misrank.storage import hdf5
 
 FORMAT = Format("activations", 1)
@@ -22,12 +18,13 @@ _AXES = {
 }
 
 
-def write_activations(path: Path, lengths: Sequence[int], batches: Iterable[Activations]) -> None:
-    """Store sequences of these lengths. Those of one length arrive in order, a batch at a time."""
-    totals, done = Counter(lengths), Counter[int]()
+def write_activations(
+    path: Path, runs: Runs, advance: Callable[[int], None] = lambda count: None
+) -> None:
+    totals, done = Counter(runs.lengths), Counter[int]()
     with hdf5.create(path, FORMAT) as file:
-        hdf5.put(file, "lengths", lengths, "sequence")
-        for batch in batches:
+        hdf5.put(file, "lengths", runs.lengths, "sequence")
+        for batch in runs.batches:
             count, _, length, _ = batch.stream.shape
             group, start = file.require_group(str(length)), done[length]
             for name, tensor in batch._asdict().items():
@@ -38,35 +35,15 @@ def write_activations(path: Path, lengths: Sequence[int], batches: Iterable[Acti
                     )
                 group[name][start : start + count] = array
             done[length] += count
-
-
-class Cache:
-    def __init__(self, file: h5py.File) -> None:
-        self.lengths: np.ndarray = file["lengths"][...]
-        self._row = np.empty_like(self.lengths)  # each sequence's place among those of its length
-        self._arrays = {}
-        is_small = file.id.get_filesize() <= _HOLD_BYTES
-        for length in set(self.lengths.tolist()):
-            self._row[self.lengths == length] = range((self.lengths == length).sum())
-            datasets = [file[f"{length}/{name}"] for name in Activations._fields]
-            self._arrays[length] = [dataset[...] for dataset in datasets] if is_small else datasets
-
-    def read(self, sequences: Sequence[int]) -> Activations:
-        """The activations of some sequences of one length."""
-        rows, stored = self._row[sequences], self._arrays[self.lengths[sequences[0]]]
-        return Activations(*(torch.from_numpy(_take(array, rows)) for array in stored))
-
-
-def _take(stored: h5py.Dataset | np.ndarray, rows: np.ndarray) -> np.ndarray:
-    if isinstance(stored, np.ndarray):
-        return stored[rows]
-    array = np.empty((len(rows), *stored.shape[1:]), stored.dtype)
-    for index, row in enumerate(rows if array.size else ()):  # an attention-only model has no `mlp`
-        stored.read_direct(array[index], np.s_[row])
-    return array
+            advance(count)
 
 
 @contextmanager
 def open_activations(path: Path) -> Iterator[Cache]:
     with hdf5.read(path, FORMAT) as file:
-        yield Cache(file)
+        lengths, arrays = file["lengths"][...].tolist(), {}
+        is_small = file.id.get_filesize() <= _HOLD_BYTES
+        for length in set(lengths):
+            datasets = [file[f"{length}/{name}"] for name in _AXES]
+            arrays[length] = [dataset[...] for dataset in datasets] if is_small else datasets
+        yield Cache(lengths, arrays)

@@ -1,73 +1,120 @@
-"""Where each output came from: `provenance/PATH.json` beside the other results."""
+"""How each output was made: `provenance/PATH.json`, beside the other results.
+
+A job writes its recipe into the records of its outputs. The workflow compares them with the recipe
+that it would follow now, and nothing else decides what is stale.
+"""
 
 import hashlib
-import platform
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from misrank.core.formats import Format, UnreadableFileError
+from misrank.core.formats import Format, NewerFileError
 from misrank.storage.atomic import atomic
+from misrank.storage.hashes import Hashes
 
 FORMAT = Format("provenance", 1)
-_PACKAGES = (
-    "misrank snakemake torch transformer-lens transformers tokenizers safetensors numpy pandas "
-    "h5py matplotlib"
-)
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for package in _PACKAGES.split():
-        try:
-            found[package] = version(package)
-        except ImportError:  # run from a checkout that is not installed
-            found[package] = "not installed"
-    return found
+Record = dict[str, Any]
+_KEYS = {"sha256", "rule", "wildcards", "settings", "code", "inputs", "weights", "folders"}
+_KEYS |= {"started", "device", "platform", "versions"}
+# What a loader can read of a model's folder. A log or a model card beside them changes nothing.
+_MODEL_FILES = "*.json *.safetensors *.bin *.pth *.pkl *.model *.tiktoken tokenizer* merges* vocab*"
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """All that a job's outputs depend on. Files are listed under the names that its step uses."""
+
+    rule: str
+    wildcards: dict[str, str]
+    settings: dict[str, Any]
+    code: str
+    inputs: dict[str, list[str]]  # within the results folder, and relative to it
+    outputs: dict[str, str]  # likewise
+    given: dict[str, str]  # a user's file, a model's folder, or a resource of ours
+
+    def given_files(self) -> dict[str, Path]:
+        """With each folder's files as they are now."""
+        files: dict[str, Path] = {}
+        for name, given in sorted(self.given.items()):
+            if (path := Path(given)).is_dir():
+                files |= {f"{name}/{file.name}": file for file in model_files(path)}
+            else:
+                files[name] = path
+        return files
+
+
+def model_files(folder: Path) -> list[Path]:
+    found = {path for pattern in _MODEL_FILES.split() for path in folder.glob(pattern)}
+    return sorted(filter(Path.is_file, found))
+
+
+def essentials(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The parts of a record that decide its file's contents, and not when or where it was made."""
+    inputs = [
+        # A given file counts wherever it is, but its ending says how it is read.
+        source | {"path": source["path"] if source["in_results"] else Path(source["path"]).suffix}
+        for source in record["inputs"]
+    ]
+    own = {key: record[key] for key in ("settings", "code", "rule", "wildcards")}
+    return own | {"inputs": inputs}
+
+
 class Ledger:
-    """The records of one results folder. Paths within it are relative, so it can be moved."""
+    """The records of one results folder, each read once. It names files by their paths within."""
 
-    results: Path
+    def __init__(self, results: Path, hashes: Hashes | None = None) -> None:
+        self.results, self.hashes = results, hashes or Hashes(results / ".hashes")
+        self._records: dict[str, Record | None] = {}
 
-    def record_path(self, path: Path) -> Path:
-        return self.results / "provenance" / f"{path.relative_to(self.results)}.json"
+    def record_path(self, name: str) -> Path:
+        return self.results / "provenance" / f"{name}.json"
 
-    def _holds(self, path: Path) -> bool:
-        # Every relative path is "relative to" the folder `.`, even one that leaves it.
-        return (
-            path.is_relative_to(self.results)
-            and not path.relative_to(self.results).is_absolute()
-            and ".." not in path.relative_to(self.results).parts
-        )
+    def names(self) -> list[str]:
+        folder = self.results / "provenance"
+        return [str(p.relative_to(folder).with_suffix("")) for p in folder.rglob("[!.]*.json")]
 
-    def describe_inputs(self, paths: Iterable[Path]) -> dict[str, Any]:
-        """Each input's hash, checked against its own record, and the weights behind them all."""
-        inputs = []
-        weights: dict[str, str] = {}
-        for path in paths:
-            digest, inside = sha256(path), self._holds(path)
-            made_here = inside and self.record_path(path).exists()
-            if made_here:
-                record = FORMAT.read_json(self.record_path(path))
-                if record["sha256"] != digest:
-                    raise UnreadableFileError(path, "was cut short or changed after it was written")
+    def record(self, name: str) -> Record | None:
+        """None if it is lost or damaged."""
+        if name not in self._records:
+            try:
+                record = FORMAT.read_json(self.record_path(name))
+            except NewerFileError:
+                raise
+            except (OSError, ValueError):
+                record = {}
+            self._records[name] = record if record.keys() >= _KEYS else None
+        return self._records[name]
+
+    def is_intact(self, name: str) -> bool:
+        """Whether the file is there, and is the one that its record tells of."""
+        record = self.record(name)
+        return record is not None and record["sha256"] == self.hashes.of(self.results / name)
+
+    def describe(self, recipe: Recipe) -> Record:
+        """What a record would say of the recipe, were it followed now. Its inputs need records."""
+        inputs, weights = [], dict[str, str]()
+        for key, names in sorted(recipe.inputs.items()):
+            for name in names:
+                record = self.record(name)
+                assert record is not None
                 weights |= record["weights"]
-            name = path.relative_to(self.results) if made_here else path
-            inputs.append({"path": str(name), "in_results": made_here, "sha256": digest})
-        return {"inputs": inputs, "weights": weights}
+                # Equal files can have different histories, which the report shows.
+                history = json.dumps(essentials(record), sort_keys=True).encode()
+                own = {"sha256": record["sha256"], "history": hashlib.sha256(history).hexdigest()}
+                inputs.append({"name": key, "path": name, "in_results": True, **own})
+        for key, path in recipe.given_files().items():
+            digest = self.hashes.of(path)
+            inputs.append({"name": key, "path": str(path), "in_results": False, "sha256": digest})
+        return {
+            **{key: getattr(recipe, key) for key in ("rule", "wildcards", "settings", "code")},
+            "inputs": inputs,
+            "weights": weights,
+            "folders": {"working": str(Path.cwd()), "results": str(self.results.resolve())},
+        }
 
-    def write(self, path: Path, contents: Path, record: Mapping[str, Any]) -> None:
-        """Record that `path`, now still under the name `contents`, was made as `record` says."""
-        own = {"path": str(path.relative_to(self.results)), "sha256": sha256(contents)}
-        with atomic(self.record_path(path)) as temporary:
-            FORMAT.write_json(temporary, {**own, **record})
+    def write(self, name: str, record: Mapping[str, Any]) -> None:
+        with atomic(self.record_path(name)) as temporary:
+            FORMAT.write_json(temporary, {"path": name, **record})

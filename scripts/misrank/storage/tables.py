@@ -6,9 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from misrank.core.formats import Format
-
-FORMAT = Format("table", 1)  # a CSV file has no room for it, so it goes in the provenance record
 # The columns that hold users' text. An apostrophe keeps a spreadsheet from running it as a formula.
 _NAMES = ["task", "name", "better_name", "worse_name"]
 _FORMULA = r"^('*[=+@\t\r-])"

@@ -1,18 +1,18 @@
 """Prompts once they are frozen: arrays that every circuit, method and intervention shares."""
 
 from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-SCORED_SPLITS = ("validation", "test")
+ScoredSplit = Literal["validation", "test"]
+SCORED_SPLITS: tuple[ScoredSplit, ...] = get_args(ScoredSplit)
 
 
 @dataclass(frozen=True)
 class Split:
-    sequences: NDArray[
-        np.int64
-    ]  # [sequence, position]: the prompts by length, then other donors; padded
+    sequences: NDArray[np.int64]  # [sequence, position]: prompts by length, then donors; padded
     donors: NDArray[np.int64]  # [draw, prompt]: indices into `sequences`
     stratum: NDArray[np.int64]  # [prompt]
     options: NDArray[np.int64]  # [prompt, scored position, option]: the ids in P and N; padded

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.random import Generator
@@ -14,6 +15,8 @@ from misrank.tasks.base import Prompt, Task, Tokens
 from misrank.tasks.frozen import FrozenPrompts, Split
 
 Ids = NDArray[np.int64]
+Donors = Literal["same_split", "counterfactual"]
+DONORS: tuple[Donors, ...] = get_args(Donors)
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Dealer:
     task: Task
     name: str
     seed: int
-    donors: str  # "same_split" or "counterfactual"
+    donors: Donors
     donor_draws: int
 
     def freeze(self, sizes: Mapping[str, int]) -> FrozenPrompts:

@@ -2,19 +2,21 @@
 
 import os
 import shutil
-import subprocess
-import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import chdir
 from pathlib import Path
 
 import yaml
 
 from misrank.core.errors import MisrankError
 from misrank.storage.atomic import atomic
+from misrank.storage.home import workflow_folder
 from misrank.storage.locks import lock_for_run
-from misrank.workflow.home import workflow_folder
+from misrank.storage.provenance import Ledger
+from misrank.workflow.folder import check_folder
 from misrank.workflow.preflight import preflight
+from misrank.workflow.run import IN_COMPARE, show_findings
 from misrank.workflow.study import Study
 
 _MARK = "# Written by `misrank compare`, which will overwrite it. `misrank run` here repeats it.\n"
@@ -49,22 +51,11 @@ def run(arguments: Sequence[str]) -> int:
     if not any(a.startswith(("-n", "--dry", "-q", "--quiet")) for a in arguments):
         more += ["--quiet", "rules", "host"]
     end = arguments.index("--") if "--" in arguments else len(arguments)  # targets follow
-    return _snakemake([*arguments[:end], *more, *arguments[end:]], Path.cwd())
+    return _snakemake([*arguments[:end], *more, *arguments[end:]])
 
 
 def compare(arguments: Namespace) -> int:
-    def absolute(path: str | None) -> str | None:
-        return os.path.abspath(path) if path else None  # noqa: PTH100 (links keep their names)
-
-    task = {
-        "model": absolute(arguments.model) if Path(arguments.model).is_dir() else arguments.model,
-        "circuits": list(dict.fromkeys(map(absolute, arguments.circuits))),
-        **{key: absolute(getattr(arguments, key)) for key in ("prompts", "reference", "seen")},
-        **{key: getattr(arguments, key) for key in ("size", "signed", "answers", "dtype")},
-        "edits": False,
-    }
     out, config = arguments.out, arguments.out / "config.yaml"
-    values = {"results": ".", "tasks": ["compare"], "user_tasks": {"compare": task}}
     if set(str(out.absolute())) & set("{}"):
         raise MisrankError(
             f"Snakemake can't work in {out.absolute()}: choose a path without braces."
@@ -79,28 +70,41 @@ def compare(arguments: Namespace) -> int:
         raise MisrankError(
             f"{out / taken[0]} is not from `misrank compare`. Name another folder for `--out`."
         )
-    preflight(
-        Study(values, str(workflow_folder())), out
-    )  # a refusal must leave the folder as it is
-    os.close(lock_for_run(out))
-    with atomic(config) as temporary:
-        temporary.write_text(_MARK + yaml.safe_dump(values, sort_keys=False), encoding="utf-8")
-    status = _snakemake(
-        ["--cores", arguments.cores, "--quiet", "rules", "host"], out, MISRANK_COMPARE="1"
-    )
-    if status == 0:
-        print(f"\n{(out / 'summary.txt').read_text(encoding='utf-8')}")
-        print(f"The report is {out / 'report.html'}, and the tables are in {out / 'tables'}.")
+    # A refusal must leave the folder as it is.
+    check_folder(Ledger(out))
+    preflight(Study(_config(arguments, Path.cwd()), str(workflow_folder())), out)
+    with lock_for_run(out):  # from before the config is written until the verdict is shown
+        with atomic(config) as temporary:
+            values = yaml.safe_dump(_config(arguments, out.resolve()), sort_keys=False)
+            temporary.write_text(_MARK + values, encoding="utf-8")
+        os.environ[IN_COMPARE] = "1"
+        with chdir(out):
+            status = _snakemake(["--cores", arguments.cores, "--quiet", "rules", "host"])
+        if status == 0:
+            show_findings(out)
     return status
 
 
-def _snakemake(arguments: Sequence[str], folder: Path, **environment: str) -> int:
-    command = [
-        sys.executable,
-        "-m",
-        "snakemake",
-        "--snakefile",
-        str(workflow_folder() / "Snakefile"),
-    ]
-    command += arguments
-    return subprocess.run(command, cwd=folder, env=os.environ | environment).returncode
+def _config(arguments: Namespace, working: Path) -> dict[str, object]:
+    def seen(path: str | None) -> str | None:
+        """From the working folder. A relative path stays so, and can move with the results."""
+        if not path:
+            return None
+        normal = os.path.normpath(path)  # links keep their names
+        return normal if Path(path).is_absolute() else os.path.relpath(normal, working)
+
+    circuits = {os.path.abspath(path): seen(path) for path in arguments.circuits}  # noqa: PTH100
+    task = {
+        "model": seen(arguments.model) if Path(arguments.model).is_dir() else arguments.model,
+        "circuits": list(circuits.values()),
+        **{key: seen(getattr(arguments, key)) for key in ("prompts", "reference", "seen")},
+        **{key: getattr(arguments, key) for key in ("size", "signed", "answers", "dtype")},
+        "edits": False,
+    }
+    return {"results": ".", "tasks": ["compare"], "user_tasks": {"compare": task}}
+
+
+def _snakemake(arguments: Sequence[str]) -> int:
+    from misrank.workflow.snakemake_internals import run_snakemake  # slow to import
+
+    return run_snakemake(["--snakefile", str(workflow_folder() / "Snakefile"), *arguments])

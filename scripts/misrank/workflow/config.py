@@ -9,24 +9,30 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    create_model,
     model_validator,
 )
 
 from misrank.core.errors import MisrankError, nearest
+from misrank.core.interventions import INTERVENTIONS
+from misrank.core.inventory import GIVEN_POOLS
 from misrank.discovery.registry import METHODS
 from misrank.fields import (
     Distinct,
     Folder,
     NoRepeats,
     Number,
+    Positive,
     Section,
     Seed,
     Whole,
     one_of,
     validate,
 )
+from misrank.restoration.groups import Grouping
 from misrank.scoring.metrics import METRICS
 from misrank.tasks.registry import TASKS, suite_tasks
+from misrank.tasks.splits import DONORS
 
 MAX_PROMPTS = 10_000  # in a split
 MAX_CANDIDATES = 1_200  # of a task; its pairs grow with the square
@@ -57,7 +63,7 @@ class Prompts(Section):
     test: Whole = Field(default=100, ge=2, le=MAX_PROMPTS)
     bank: Whole = Field(default=100, ge=1, le=MAX_PROMPTS)
     seed: Seed = 0
-    donors: Annotated[str, one_of(["same_split", "counterfactual"])] = "same_split"
+    donors: Annotated[str, one_of(DONORS)] = "same_split"
     donor_draws: Whole = Field(default=3, ge=1, le=20)
 
     @model_validator(mode="after")
@@ -100,61 +106,16 @@ class Bootstrap(Section):
 Tolerance = Annotated[Number, Field(ge=0)]
 Draws = Annotated[Whole, Field(ge=1, le=MAX_DRAWS)]
 Dtype = Literal["float32", "float64"]
-Positive = Annotated[Whole, Field(ge=1)]
+
+_sections: dict[str, Any] = {name: (m.options, m.options()) for name, m in METHODS.items()}
+_EachMethod: Any = create_model("EachMethod", __base__=Section, **_sections)
 
 
-Objective = Annotated[str, one_of(["kl", "ld", "pd", "cross_entropy"])]
-Seconds = Annotated[Number, Field(gt=0)]
-
-
-class Eap(Section):
-    objective: Objective | None = None  # the task's own
-
-    @model_validator(mode="after")
-    def _has_a_gradient(self) -> Self:
-        if self.objective == "kl":
-            raise ValueError(
-                "can't have the objective `kl`: its gradient is zero in the intact run, so EAP "
-                "would rank rounding noise. Use another objective, or `eap_ig`"
-            )
-        return self
-
-
-class EapIg(Section):
-    objective: Objective | None = None
-    steps: Positive = 30
-
-
-class Acdc(Section):
-    objective: Objective = "kl"
-    threshold: Number = Field(default=0.025, gt=0)
-    max_steps: Positive | None = None
-    max_seconds: Seconds | None = None
-
-
-class EdgeSp(Section):
-    objective: Objective = "kl"
-    learning_rate: Number = Field(default=0.01, gt=0)
-    sparsity: Number = Field(default=1.0, ge=0)
-    max_steps: Positive | None = 300
-    max_seconds: Seconds | None = None
-
-    @model_validator(mode="after")
-    def _ends(self) -> Self:
-        if self.max_steps is None and self.max_seconds is None:
-            raise ValueError("needs `max_steps` or `max_seconds`, or it would never end")
-        return self
-
-
-class Searches(Section):
+class Searches(_EachMethod):  # type: ignore[misc]
     methods: Annotated[list[Annotated[str, one_of(METHODS)]], NoRepeats] = list(METHODS)
     seeds: Annotated[list[Seed], Distinct, Field(max_length=200)] = list(range(810, 820))
     prompts: Whole = Field(default=100, ge=2, le=MAX_PROMPTS)
     size: Positive | None = None  # the reference's
-    eap: Eap = Eap()
-    eap_ig: EapIg = EapIg()
-    acdc: Acdc = Acdc()
-    edge_sp: EdgeSp = EdgeSp()
 
 
 class Override(Section):
@@ -203,19 +164,16 @@ def _task_name(name: str) -> str:
     return name
 
 
-Share = Annotated[Number, Field(ge=0)]
+_PAPERS_MIX = {"resample": 0.5, "mean": 0.25, "zero": 0.25}
 
 
-class Shares(Section):
-    resample: Share = 0.5
-    mean: Share = 0.25
-    zero: Share = 0.25
+def _mix(given: dict[str, float]) -> dict[str, float]:
+    if not any((shares := _PAPERS_MIX | given).values()):
+        raise ValueError("needs a share above 0")
+    return shares
 
-    @model_validator(mode="after")
-    def _not_all_zero(self) -> Self:
-        if not self.resample + self.mean + self.zero:
-            raise ValueError("needs a share above 0")
-        return self
+
+Shares = dict[Annotated[str, one_of(INTERVENTIONS)], Annotated[Number, Field(ge=0)]]
 
 
 def _descending(levels: list[float]) -> list[float]:
@@ -228,14 +186,14 @@ Level = Annotated[Number, Field(gt=0, le=1)]
 
 
 class Restoration(Section):
-    pools: Annotated[list[Annotated[str, one_of(["edit", "user", *METHODS])]], NoRepeats] = list(
+    pools: Annotated[list[Annotated[str, one_of([*GIVEN_POOLS, *METHODS])]], NoRepeats] = list(
         METHODS
     )
     min_deficit_pp: Number = Field(default=0.5, ge=0, le=100)
     seed: Seed = 0
     levels: Annotated[list[Level], Distinct, AfterValidator(_descending)] = [0.8, 0.4, 0.2, 0.1]
     attempts: Whole = Field(default=5, ge=1, le=1000)
-    groups: Literal["layer", "receiver"] = "layer"
+    groups: Grouping = "layer"
 
 
 class Suite(Section):
@@ -246,7 +204,7 @@ class Suite(Section):
     seeds_per_shard: Positive = 1
     edit_seed_offset: Seed = 0
     restoration_cases: Whole = Field(default=50, ge=0, le=1000)
-    restoration_mix: Shares = Shares()
+    restoration_mix: Annotated[Shares, AfterValidator(_mix)] = _PAPERS_MIX
     restoration_shards: Annotated[Positive, Field(le=1000)] = 4
 
 

@@ -1,4 +1,4 @@
-"""The memory and time that a job asks of a cluster.
+"""What a job asks of the scheduler, and the memory and time that it asks of a cluster.
 
 Snakemake asks just before it submits a job, when its model and prompts are there to be measured.
 """
@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from misrank.core.errors import MisrankError
+from misrank.core.interventions import INTERVENTIONS
 from misrank.models.architecture import Architecture
 from misrank.storage.circuits import FORMAT as CIRCUITS
+from misrank.storage.provenance import model_files
 from misrank.storage.records import read_record
 from misrank.tasks.interpbench.recipes import RECIPES
 from misrank.tasks.registry import SHAPES
@@ -31,7 +33,13 @@ class Need(NamedTuple):
 Estimate = Callable[[Study, Any, Any], Need]  # given the job's wildcards and inputs
 
 
-def resources(study: Study, estimate: Estimate = lambda *_: Need()) -> dict[str, Any]:
+class Demand(NamedTuple):
+    estimate: Estimate | None = None  # without one, the job takes seconds, on the login node
+    threaded: bool = False  # whether it takes `compute.threads` cores
+    priority: int = 0
+
+
+def resources(study: Study, estimate: Estimate | None) -> dict[str, Any]:
     """A rule's `resources`. Memory and time double with each retry."""
 
     known: dict[tuple[object, ...], Need] = {}  # it asks for each waiting job whenever one ends
@@ -41,7 +49,7 @@ def resources(study: Study, estimate: Estimate = lambda *_: Need()) -> dict[str,
         key = (*wildcards, *(Path(path).stat().st_mtime_ns for path in input))
         try:
             if key not in known:
-                known[key] = estimate(study, wildcards, input)
+                known[key] = estimate(study, wildcards, input) if estimate else Need()
             return known[key]
         except MisrankError:  # a damaged input, which the job itself will explain
             return Need()
@@ -62,7 +70,8 @@ def export(study: Study, wildcards: Any, input: Any) -> Need:
     if shape := SHAPES.get(plan.spec.model):
         parameters = float(_in_layers(shape) + 2 * shape.d_vocab * shape.d_model)
     else:  # a folder may hold 16-bit weights
-        stored = max((Path(path).stat().st_size for path in input), default=0)
+        files = model_files(Path(plan.source))
+        stored = max((path.stat().st_size for path in files), default=0)
         parameters = stored / 2 or _UNKNOWN_PARAMETERS
     return Need(1e9 + 24 * parameters, parameters / 1e6)
 
@@ -82,20 +91,17 @@ def shard(study: Study, wildcards: Any, input: Any) -> Need:
     paths = [input.circuits] if isinstance(input.circuits, str) else input.circuits
     circuits = sum(len(CIRCUITS.read_json(Path(path))["circuits"]) for path in paths)
     draws = study.config.prompts.donor_draws
-    runs = 2 * (draws + 2) if "mean_bank" in input.keys() else draws  # noqa: SIM118 (not a dict)
+    runs = 2 * (draws + len(INTERVENTIONS) - 1) if "mean_bank" in input.keys() else draws  # noqa: SIM118 (not a dict)
     return _Passes(study[wildcards.task], input).need(circuits * runs, held=2)
 
 
 def search(study: Study, wildcards: Any, input: Any) -> Need:
     plan, own = study[wildcards.task], study.search_settings(wildcards.task, wildcards.method)
-    model = _Passes(plan, input)
+    model, level, own = _Passes(plan, input), own["level"], own["options"]
     graph = model.architecture.graph
     if wildcards.method == "acdc":  # a trial of an edge runs only what lies downstream
-        trials, each = (
-            (3 * len(graph.heads), 1.0)
-            if own["level"] == "head"
-            else (2 * graph.is_edge.sum(), 0.05)
-        )
+        trials = 3 * len(graph.heads) if level == "head" else 2 * graph.is_edge.sum()
+        each = 1.0 if level == "head" else 0.05
         passes = each * min(trials, own["max_steps"] or math.inf)
     else:  # forwards and backwards, with a vector for every receiver
         passes = 5 * (own.get("steps") or own.get("max_steps", 1) or math.inf)
@@ -119,17 +125,34 @@ def restoration(study: Study, wildcards: Any, input: Any) -> Need:
 def bootstrap(study: Study, wildcards: Any, input: Any) -> Need:
     plan = study[wildcards.task]
     circuits, pairs = _candidates(study, plan)
-    values = 3 * len(study.metrics) * plan.suite.bootstrap_draws
+    values = len(INTERVENTIONS) * len(study.metrics) * plan.suite.bootstrap_draws
     return Need(12 * values * circuits, 4e-8 * values * pairs)
 
 
 def tables(study: Study, wildcards: Any, input: Any) -> Need:
     """Any pair may misrank in half of its cells, and then takes a row."""
-    rows = 1.5 * len(study.metrics) * sum(_candidates(study, p)[1] for p in study.plans.values())
+    cells = len(INTERVENTIONS) * len(study.metrics)
+    rows = cells / 2 * sum(_candidates(study, p)[1] for p in study.plans.values())
     return Need(600 * rows, 1e-4 * rows)
 
 
 _ON_DEVICE = (cache, shard, search, restoration)
+# A model that can't be fetched should say so before any heavy work. Then the longest jobs start, so
+# that a run does not end with one core on such a job and the others idle.
+_FETCH, _LONG = 2, 1
+DEMANDS = {
+    "export_model": Demand(export, True, _FETCH),
+    "import_case": Demand(priority=_FETCH),
+    "train_stand_in": Demand(training),
+    "validate_closure": Demand(cache),
+    **dict.fromkeys(["cache_mean_bank", "cache_activations", "cache_redrawn"], Demand(cache, True)),
+    "score_circuits": Demand(shard, True),
+    "score_redrawn": Demand(shard, True, _LONG),
+    "search_circuits": Demand(search, True, _LONG),
+    "restore_cases": Demand(restoration, True, _LONG),
+    "bootstrap_pairs": Demand(bootstrap),
+    **dict.fromkeys(["write_tables", "compare_with_paper"], Demand(tables)),
+}
 
 
 class _Passes:

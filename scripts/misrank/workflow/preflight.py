@@ -3,11 +3,13 @@
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from misrank.core.errors import MisrankError
+from misrank.core.interventions import INTERVENTIONS
 from misrank.core.padding import lengths
 from misrank.models.architecture import Architecture
+from misrank.storage.provenance import Ledger, Recipe
 from misrank.tasks.frozen import SCORED_SPLITS
 from misrank.tasks.registry import SHAPES
 from misrank.workflow.config import Config
@@ -15,17 +17,17 @@ from misrank.workflow.study import Study
 from misrank.workflow.task_plan import TaskPlan
 
 
-def preflight(study: Study, results: Path, jobs: Iterable[Any] | None = None) -> None:
+def preflight(study: Study, results: Path, pending: Iterable[Recipe] | None = None) -> None:
     """Reads users' files with the model's tokenizer and shape alone, and adds up the caches.
 
-    Given Snakemake's pending `jobs`, only the tasks whose caches they write need room.
+    Given the `pending` jobs, only the tasks whose caches they write need room.
     """
     writers = ["cache_activations", *["score_circuits"] * study.config.scoring.full_logits]
-    growing = study.plans if jobs is None else {j.wildcards.task for j in jobs if j.name in writers}
+    growing = {job.wildcards["task"] for job in pending or () if job.rule in writers}
     needed = 0
     for plan in study.plans.values():
         extent = _check_task(study, plan, results)
-        if plan.key in growing:
+        if pending is None or plan.key in growing:
             stored = sum(path.stat().st_size for path in results.glob(f"tasks/{plan.key}/**/*.h5"))
             needed += max(0, _cache_bytes(study.config, plan, extent) - stored)
     existing = next(
@@ -63,11 +65,18 @@ def _check_task(study: Study, plan: TaskPlan, results: Path) -> _Extent:
     from misrank.models.outline import outline
     from misrank.storage.circuit_files import read_circuit
     from misrank.tasks.files.dealing import NO_DISCOVERY_PROMPTS
-    from misrank.tasks.files.prompts import freeze_file
+    from misrank.tasks.files.prompts import Reading, freeze_file
 
-    export = results / "models" / plan.model  # if there is one, it spares a look at the hub
-    is_exported = (export / "tokenizer.json").is_file() and not Path(plan.source).is_dir()
-    if not (found := outline(str(export) if is_exported else plan.source)):
+    # An export of this very model spares a look at the hub.
+    ledger, export = Ledger(results), f"models/{plan.model}"
+    is_exported = all(
+        (record := ledger.record(name))
+        and record["settings"] == {"hub_name": plan.source}
+        and ledger.is_intact(name)
+        for name in (f"{export}/tokenizer.json", f"{export}/architecture.json")
+    )
+    use_export = is_exported and not Path(plan.source).is_dir()
+    if not (found := outline(str(results / export) if use_export else plan.source)):
         return extent._replace(architecture=None)
     architecture, tokenizer = found
     for path in filter(None, [plan.user.reference, *plan.user.circuits]):
@@ -75,9 +84,9 @@ def _check_task(study: Study, plan: TaskPlan, results: Path) -> _Extent:
     if not plan.user.prompts:
         return extent._replace(architecture=architecture)
 
-    reading = study.reading_settings(plan.key)
-    files = {name: Path(path) for name, path in reading["files"].items()}
-    splits = freeze_file(files, reading, tokenizer, architecture).splits
+    files = Path(plan.user.prompts), Path(plan.user.seen) if plan.user.seen else None
+    reading = Reading(**study.reading_settings(plan.key)["reading"])
+    splits = freeze_file(*files, reading, tokenizer, architecture).splits
     if plan.discovery.methods and "discovery" not in splits:
         raise MisrankError(NO_DISCOVERY_PROMPTS.format(plan.name))
     objectives = {study.search_settings(plan.key, m)["objective"] for m in plan.discovery.methods}
@@ -98,6 +107,6 @@ def _cache_bytes(config: Config, plan: TaskPlan, extent: _Extent) -> int:
     if config.scoring.full_logits:
         circuits = 3 + len(plan.discovery.seeds) * len(plan.discovery.methods)
         circuits += len(config.edits.seeds) * len(config.edits.bands) * plan.edits
-        runs = circuits * (config.prompts.donor_draws + 2) * extent.prompts
+        runs = circuits * (config.prompts.donor_draws + len(INTERVENTIONS) - 1) * extent.prompts
         numbers += runs * architecture.d_vocab_out
     return numbers * (8 if plan.dtype == "float64" else 4)

@@ -5,13 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from misrank.core.errors import MisrankError
 from misrank.discovery.registry import METHODS
-from misrank.storage.atomic import atomic
 from misrank.workflow.config import parse_config
-from misrank.workflow.task_plan import TaskPlan, plan_task
+from misrank.workflow.task_plan import TaskPlan, plan_task, short_name
 
 SUITES = ("human", "interpbench", "user")
 Settings = dict[str, Any]
@@ -31,7 +28,8 @@ class Study:
         self.sources = {p.model: p.source for p in plans if p.spec.suite != "interpbench"}
         # Q is agreement, so that metric is always computed.
         self.metrics = list(dict.fromkeys([*self.config.analysis.metrics, "agreement"]))
-        self.resources = Path(checkout, "resources")
+        self.checkout = Path(checkout)
+        self._prefix = str(self.results / "_")[:-1]
 
     def __getitem__(self, task: str) -> TaskPlan:
         return self.plans[task]
@@ -49,64 +47,83 @@ class Study:
 
     # Files
 
-    def folder_files(self, folder: str | None, subfolder: str = "") -> list[Path]:
-        """The files of a local model, so that new weights in its folder are noticed."""
-        paths = Path(folder, subfolder).expanduser().glob("*") if folder else []
-        return sorted(path for path in paths if path.is_file())
+    def path(self, name: str) -> str:
+        """From a file's name within the results to its path, as Snakemake knows it."""
+        return self._prefix + name
 
-    def exported(self, task: str, *kinds: str) -> dict[str, Path]:
+    def name(self, path: str) -> str:
+        return str(path).removeprefix(self._prefix)
+
+    def exported(self, task: str, *kinds: str) -> dict[str, str]:
         """Those files of a task's model that a rule reads. A case has no tokenizer."""
-        plan = self[task]
+        plan, suffixes = self[task], {"weights": "safetensors"}
         return {
-            kind: self.results
-            / "models"
-            / plan.model
-            / f"{kind}.{'safetensors' if kind == 'weights' else 'json'}"
+            kind: self.path(f"models/{plan.model}/{kind}.{suffixes.get(kind, 'json')}")
             for kind in kinds
             if kind != "tokenizer" or plan.spec.suite != "interpbench"
         }
 
-    def circuit_files(self, task: str, methods: Iterable[str] | None = None) -> list[Path]:
-        return [
-            self.results / f"tasks/{task}/circuits/{s}.json" for s in self[task].shards(methods)
-        ]
+    def circuit_files(self, task: str, methods: Iterable[str] | None = None) -> list[str]:
+        return [self.path(f"tasks/{task}/circuits/{s}.json") for s in self[task].shards(methods)]
 
-    def shard_files(self, task: str, methods: Iterable[str] | None = None) -> list[Path]:
-        return [self.results / f"tasks/{task}/logits/{s}.h5" for s in self[task].shards(methods)]
+    def shard_files(self, task: str, methods: Iterable[str] | None = None) -> list[str]:
+        return [self.path(f"tasks/{task}/logits/{s}.h5") for s in self[task].shards(methods)]
 
-    def task_files(self, tasks: Iterable[str], *kinds: str) -> dict[str, list[Path]]:
+    def task_files(self, tasks: Iterable[str], *kinds: str) -> dict[str, list[str]]:
         """Some tasks' circuits and HDF5 files, as `TASK_KIND`."""
         files = {}
         for task in tasks:
             files[f"{task}_circuits"] = self.circuit_files(task)
-            files |= {
-                f"{task}_{kind}": [self.results / f"tasks/{task}/{kind}.h5"] for kind in kinds
-            }
+            files |= {f"{task}_{kind}": [self.path(f"tasks/{task}/{kind}.h5")] for kind in kinds}
         return files
 
-    def found_circuits(self, task: str) -> dict[str, Path]:
+    def found_circuits(self, task: str) -> dict[str, str]:
         discovery = self[task].discovery
         return {
-            f"{method}_{seed}_{suffix}": self.results / f"circuits/{task}/{method}_{seed}.{suffix}"
+            f"{method}_{seed}_{suffix}": self.path(f"circuits/{task}/{method}_{seed}.{suffix}")
             for method in discovery.methods
             for seed in discovery.seeds
             for suffix in ("txt", "json")
         }
 
-    def restoration_files(self) -> list[Path]:
+    def restoration_files(self) -> list[str]:
         return [
-            self.results / f"tasks/{task}/restoration/searches/{part}.json"
+            self.path(f"tasks/{task}/restoration/searches/{part}.json")
             for suite in self.restored_suites
             for task in self.restored_tasks(suite)
             for part in range(self[task].suite.restoration_shards)
         ]
 
+    # Files from outside the results
+
+    def users_files(self) -> list[Path]:
+        return [path for plan in self.plans.values() for path in plan.users_files]
+
+    def resources(self, names: Iterable[str]) -> dict[str, Path]:
+        return {f"resources/{name}": self.checkout / "resources" / name for name in names}
+
+    def word_lists(self, task: str) -> dict[str, Path]:
+        return self.resources(f"words/{name}.txt" for name in self[task].spec.word_lists)
+
+    def model_folder(self, model: str) -> str | None:
+        """None for a model on the hub."""
+        return source if Path(source := self.sources[model]).is_dir() else None
+
+    def case_folder(self, case: str) -> Path | None:
+        root = self.config.models.folders.get("interpbench")
+        return Path(root, case).expanduser() if root else None
+
+    def circuit_file(self, task: str, shard: str) -> Path | None:
+        plan, name = self[task], shard.partition("/")[2]
+        assert plan.user is not None
+        if name:
+            return plan.circuit_files[name]
+        return Path(plan.user.reference) if plan.user.reference else None
+
     # Settings
 
     def template_settings(self, task: str) -> Settings:
-        spec = self[task].spec
-        words = [f"words/{name}.txt" for name in spec.word_lists]
-        return {"builder": spec.builder, "resources": {"words": words}}
+        return self.config.prompts.model_dump() | {"builder": self[task].spec.builder}
 
     def model_settings(self, task: str) -> Settings:
         return {
@@ -117,63 +134,38 @@ class Study:
     def reading_settings(self, task: str) -> Settings:
         user = self[task].user
         assert user is not None
-        files = {"prompt_file": user.prompts, "seen_file": user.seen}
-        return {
-            "files": {name: path for name, path in files.items() if path},
-            **user.model_dump(include={"answers", "discovery_share"}),
-            **self.config.prompts.model_dump(include={"seed", "donor_draws"}),
-        }
+        reading = user.model_dump(include={"answers", "discovery_share"})
+        reading |= self.config.prompts.model_dump(include={"seed", "donor_draws"})
+        return {"reading": reading, "seen_name": user.seen and Path(user.seen).name}
 
     def circuit_settings(self, task: str, shard: str) -> Settings:
-        plan, (method, _, name) = self[task], shard.partition("/")
-        assert plan.user is not None
-        path = (
-            plan.circuit_files[name] if name else plan.user.reference and Path(plan.user.reference)
-        )
-        if not path:
-            return {"method": method, "level": plan.spec.level}
-        return {
-            "method": method,
-            "level": None if name else plan.spec.level,
-            "files": {"circuit_file": str(path)},
-            "name": plan.circuit_name(path) + ("" if name else " (reference)"),
-            **plan.user.model_dump(include={"size", "signed"}),
-        }
+        plan, is_reference = self[task], shard == "reference"
+        own: Settings = {"method": shard.partition("/")[0]}
+        if is_reference:
+            own["level"] = plan.spec.level
+        if plan.user and (path := self.circuit_file(task, shard)):
+            name = short_name(path, plan.circuit_files.values()) + " (reference)" * is_reference
+            own |= {"name": name, **plan.user.model_dump(include={"size", "signed"})}
+        return own
 
     def search_settings(self, task: str, method: str) -> Settings:
-        spec, own = self[task].spec, getattr(self[task].discovery, method).model_dump()
+        spec, options = self[task].spec, getattr(self[task].discovery, method).model_dump()
         return {
-            **own,
             **self.model_settings(task),
             # Masks are optimised in float32, as in the paper, unless a user's task asks otherwise.
             "dtype": self[task].dtype if self[task].user else "float32",
-            "objective": own["objective"] or spec.attribution_objective,
+            "objective": options.pop("objective") or spec.attribution_objective,
             "level": spec.level,
             "builder": METHODS[method].builder,
+            "options": options,
         }
 
-    def verdict_settings(self) -> Settings:
-        tasks = {
-            plan.key: {
-                "labels": plan.labels,
-                "tolerance": plan.tolerance,
-                "draws": plan.suite.bootstrap_draws,
-                "seen": bool(plan.user.seen or plan.user.task),
-            }
-            for plan in self.plans.values()
-            if plan.user
-        }
-        return {"tasks": tasks, **self.config.bootstrap.model_dump()}
-
-    def replication_settings(self, tasks: Iterable[str]) -> Settings:
+    def resampling_settings(self, tasks: Iterable[str]) -> Settings:
         own = {
-            task: {
-                "labels": self[task].labels,
-                "methods": self[task].methods,
-                "tolerance": self[task].tolerance,
-                "draws": self[task].suite.bootstrap_draws,
-            }
-            for task in tasks
+            plan.key: {"methods": plan.methods, "draws": plan.suite.bootstrap_draws}
+            | plan.labels
+            | plan.tolerance
+            for plan in map(self.__getitem__, tasks)
         }
         return {"tasks": own, **self.config.bootstrap.model_dump()}
 
@@ -198,14 +190,10 @@ class Study:
         own = self[self.of_suite(suite)[0]].suite
         return {
             "size": own.restoration_cases,
-            "shares": own.restoration_mix.model_dump(),
+            "shares": own.restoration_mix,
             "turn": SUITES.index(suite),
             "seed": self.config.restoration.seed,
         }
-
-    def save_settings(self) -> None:
-        with atomic(self.results / "settings.yaml") as temporary:
-            temporary.write_text(yaml.safe_dump(self.config.model_dump(), sort_keys=False))
 
     def _check_folders(self) -> None:
         if self.results.exists() and not self.results.is_dir():

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,17 @@ def slug(name: str, shown: str = "") -> str:
         return name
     readable = re.sub(r"[^a-z0-9]+", "-", (shown or name).lower())[-40:].strip("-")
     return f"{readable or 'x'}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def short_name(path: Path, among: Iterable[Path]) -> str:
+    """With as much of its folder as tells it from the others, and so the same after a move."""
+    others = {other.parts for other in among if other != path}
+    plain = [tuple(part for part in parts if part != "..") for parts in (path.parts, *others)]
+    own, *rest = plain if len(set(plain)) == len(plain) else (path.parts, *others)
+    depth = 1
+    while depth < len(own) and any(other[-depth:] == own[-depth:] for other in rest):
+        depth += 1
+    return str(Path(*own[-depth:]))
 
 
 @dataclass(frozen=True)
@@ -48,35 +60,25 @@ class TaskPlan:
         return own + [method for method in METHODS if method in self.discovery.methods]
 
     @property
-    def tolerance(self) -> dict[str, float]:
-        return self.suite.model_dump(include={"atol", "rtol"})
+    def tolerance(self) -> dict[str, dict[str, float]]:
+        return {"tolerance": self.suite.model_dump(include={"atol", "rtol"})}
 
     @property
+    def users_files(self) -> list[Path]:
+        return _files(self.user) if self.user else []
+
+    @cached_property
     def circuit_files(self) -> dict[str, Path]:
         """A user's circuits, by the name of each one's shard."""
-        return {
-            slug(path, Path(path).stem): Path(path)
-            for path in (self.user.circuits if self.user else ())
-        }
-
-    def circuit_name(self, path: Path) -> str:
-        """A file's name, with as much of its folder as tells it from the others."""
-        others = [other for other in self.circuit_files.values() if other != path]
-        depth = 1
-        while depth < len(path.parts) and any(
-            o.parts[-depth:] == path.parts[-depth:] for o in others
-        ):
-            depth += 1
-        return str(Path(*path.parts[-depth:]))
+        paths = list(map(Path, self.user.circuits if self.user else ()))
+        return {slug(short_name(path, paths), path.stem): path for path in paths}
 
     def blocks(self, method: str) -> dict[str, Any]:
         """The seeds of each shard, by its name. Appending a seed leaves full blocks alone."""
         if method == "user":
             return self.circuit_files
-        seeds, size = (
-            self.edit_seeds if method == "edit" else self.discovery.seeds,
-            self.suite.seeds_per_shard,
-        )
+        seeds = self.edit_seeds if method == "edit" else self.discovery.seeds
+        size = self.suite.seeds_per_shard
         blocks = [seeds[start : start + size] for start in range(0, len(seeds), size)]
         return {"-".join(map(str, dict.fromkeys([b[0], b[-1]]))): b for b in blocks}
 
@@ -100,6 +102,9 @@ def plan_task(config: Config, name: str) -> TaskPlan:
     suite = config.suites.interpbench if spec.suite == "interpbench" else config.suites.human
     source = str(Path(config.models.folders.get(spec.model, spec.model)).expanduser())
     model, weights = slug(spec.model), "published"
+    if (folder := Path(source)).is_dir() and Path(spec.model).name != spec.model:
+        folders = (Path(other.model).expanduser() for other in config.user_tasks.values())
+        model = slug(short_name(folder, folders) + "/")  # which no hub name ends in
     if spec.suite == "interpbench":
         weights = config.models.interpbench
         model = name.replace("case", "stand-in") if weights == "stand-in" else name
@@ -119,9 +124,13 @@ def plan_task(config: Config, name: str) -> TaskPlan:
     )
 
 
+def _files(user: UserTask) -> list[Path]:
+    return [Path(p) for p in (user.prompts, user.seen, user.reference, *user.circuits) if p]
+
+
 def _user_spec(name: str, user: UserTask, discovery: Searches) -> TaskSpec:
-    for path in filter(None, [user.prompts, user.seen, user.reference, *user.circuits]):
-        check_file(Path(path))
+    for path in _files(user):
+        check_file(path)
     if discovery.methods and not (user.reference or discovery.size):
         raise MisrankError(
             f"The task {name!r} has no reference to give discovery its size. Set its `size`."

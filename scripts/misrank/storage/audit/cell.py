@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from misrank.analysis.misranked import misranked
 from misrank.core.edits import band_of, swap_count
 from misrank.core.errors import MisrankError, nearest
 from misrank.core.interventions import INTERVENTIONS
-from misrank.core.inventory import reference_of
+from misrank.core.inventory import GIVEN_POOLS, reference_of
 from misrank.storage.analysis import read_bootstrap, read_pairs, read_scores
 from misrank.storage.audit.lineage import Lineage
 from misrank.storage.circuits import read_entries
@@ -56,14 +57,14 @@ def pairs_behind(lineage: Lineage, cell: dict[str, str]) -> pd.DataFrame:
 def _of_task(folder: Path, name: str, methods: list[str], cell: dict[str, str]) -> pd.DataFrame:
     scores, pairs = read_scores(folder / "scores.h5"), read_pairs(folder / "pairs.h5")
     if "method" not in cell:
-        methods = [method for method in methods if method not in ("edit", "user")]
+        methods = [method for method in methods if method not in GIVEN_POOLS]
     elif cell["method"] != "all":
         methods = [cell["method"]]
     swaps = None
     if "band" in cell:
         reference = reference_of(read_entries([folder / "circuits/reference.json"]))
         swaps = swap_count(band_of(cell["band"]), len(reference or ()))
-    chosen = np.isin(pairs.group, pairs.groups_of(methods, cell["pair_type"], swaps))
+    chosen = pairs.among(methods, cell["pair_type"], swaps)
     at = INTERVENTIONS.index(cell["intervention"]), scores.metrics.index(cell["metric"])
     q_order, f_order = pairs.q_order[chosen], pairs.f_order[at][chosen]
     better, worse = (side[chosen] for side in pairs.by_q)
@@ -80,7 +81,7 @@ def _of_task(folder: Path, name: str, methods: list[str], cell: dict[str, str]) 
             "gap_pp": 100 * np.abs(q[better] - q[worse]),
             "f_better": f[better],
             "f_worse": f[worse],
-            "outcome": np.where(ties, ties + 1, q_order == f_order),
+            "outcome": np.where(ties, ties + 1, ~misranked(q_order, f_order)),
             "supported": read_bootstrap(folder / "bootstrap.h5").supported[at][chosen],
         }
     )

@@ -1,15 +1,15 @@
 """Follow a file's provenance records to their sources, checking every hash."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from misrank.core.errors import MisrankError, nearest
-from misrank.storage.provenance import FORMAT, Ledger, sha256
+from misrank.storage.hashes import sha256
+from misrank.storage.provenance import Ledger, Record
 
-Record = dict[str, Any]
 OK, ELSEWHERE = "ok", "elsewhere"
 FAULTS = {
     "missing": "is missing",
@@ -17,11 +17,10 @@ FAULTS = {
     "remade": "was made again after it was read",
     "unrecorded": "has no readable provenance record",
 }
-_KEYS = {"sha256", "inputs", "rule", "settings", "code", "started", "folders"}
-_KEYS |= {"device", "platform", "versions"}
+_READERS = ("read_circuit", "read_prompts", "export_model", "import_case")  # of users' files
 
 
-@dataclass
+@dataclass(eq=False)
 class File:
     path: str  # within the results if it was made there, and otherwise where it was looked for
     sha256: str | None  # as it was when it was used
@@ -39,7 +38,7 @@ def locate(table: str) -> tuple[Path, Path]:
         tries += [Path(folder, "tables", name) for folder in ("results", ".")]
     for path in map(Path.resolve, tries):
         for results in path.parents:
-            if Ledger(results).record_path(path).is_file():
+            if Ledger(results).record_path(str(path.relative_to(results))).is_file():
                 return results, path.relative_to(results)
     if found := next((path for path in tries if path.exists()), None):
         raise MisrankError(
@@ -55,7 +54,7 @@ class Lineage:
     """`files` holds each file once for each version of it that was used, the table first."""
 
     def __init__(self, results: Path, table: Path, resources: Path) -> None:
-        self.results, self._resources = results, resources
+        self.results, self._resources, self._ledger = results, resources, Ledger(results)
         self._hash = cache(lambda path: sha256(path) if path.is_file() else None)
         self._found: dict[tuple[str, str | None], File] = {}
         self.table = self._made(str(table), None)
@@ -67,7 +66,7 @@ class Lineage:
     def _made(self, name: str, used: str | None) -> File:
         if (name, used) in self._found:
             return self._found[name, used]
-        record, now = self._record(name), self._hash(self.results / name)
+        record, now = self._ledger.record(name), self._hash(self.results / name)
         recorded = record["sha256"] if record else None
         file = self._found[name, used] = File(name, used or recorded, OK)
         if now is None:
@@ -78,33 +77,30 @@ class Lineage:
             file.status = "unrecorded"
         if record and recorded == file.sha256:  # otherwise it tells of another version
             file.record = record
-            file.inputs = [
-                self._made(source["path"], source["sha256"])
-                if source["in_results"]
-                else self._given(source["path"], source["sha256"], record)
-                for source in record["inputs"]
-            ]
+            file.inputs = [self._source(source, record) for source in record["inputs"]]
         return file
 
-    def _record(self, name: str) -> Record | None:
-        try:
-            record = FORMAT.read_json(Ledger(self.results).record_path(self.results / name))
-        except (OSError, ValueError):
-            return None
-        return record if record.keys() >= _KEYS else None
-
-    def _given(self, name: str, used: str, reader: Record) -> File:
-        """A file from outside the results. It may have been moved along with them, or left."""
+    def _source(self, source: Record, reader: Record) -> File:
+        if source["in_results"]:
+            return self._made(source["path"], source["sha256"])
+        # The first release took a cache without a record for a file from outside.
         then = reader["folders"]
-        original = Path(then["working"], name)
-        beside = os.path.normpath(self.results / os.path.relpath(original, then["results"]))
-        shipped = [
-            self._resources / own for own in reader.get("resource_hashes", ()) if name.endswith(own)
-        ]
+        name = os.path.relpath(Path(then["working"], source["path"]), then["results"])
+        if "name" not in source and name.startswith("tasks/") and reader["rule"] not in _READERS:
+            return self._made(name, source["sha256"])
+        return self._given(source, name, reader)
+
+    def _given(self, source: Record, from_results: str, reader: Record) -> File:
+        """A file from outside the results. It may have been moved along with them, or left."""
+        then, used = reader["folders"], source["sha256"]
+        original = Path(then["working"], source["path"])
+        ours = [name for name in reader.get("resource_hashes", ()) if str(original).endswith(name)]
+        ours += re.findall("^resources/(.*)", source.get("name", ""))
         is_moved = self.results != Path(then["results"])
-        places = [Path(beside)] * is_moved + [original, *shipped]
+        places = [Path(os.path.normpath(self.results / from_results))] * is_moved + [original]
+        places += [self._resources / name for name in ours]
         if path := next((place for place in places if place.is_file()), None):
             status = OK if self._hash(path) == used else "changed"
-        else:
-            path, status = original, ELSEWHERE if is_moved else "missing"
+        else:  # a later misrank need not ship all the files of an earlier one
+            path, status = original, ELSEWHERE if is_moved or ours else "missing"
         return self._found.setdefault((str(path), used), File(str(path), used, status))

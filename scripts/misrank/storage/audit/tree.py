@@ -2,13 +2,18 @@
 
 import json
 import textwrap
-from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
-from misrank.report.labels import counted
-from misrank.storage.audit.lineage import ELSEWHERE, FAULTS, File, Lineage, Record
+from rich.text import Text
+from rich.tree import Tree
 
-_WIDTH = 110
+from misrank.core.wording import counted, some_of
+from misrank.storage.audit.lineage import ELSEWHERE, FAULTS, File, Lineage
+from misrank.storage.plain import plain_text
+from misrank.storage.provenance import Record
+
+_WIDTH = 80  # of a paragraph, beside the branches
 _REMARKS = {status: words.upper() for status, words in FAULTS.items()} | {
     ELSEWHERE: "not on this machine, so not checked"
 }
@@ -32,41 +37,34 @@ def as_json(lineage: Lineage) -> dict[str, Any]:
 
 def as_text(lineage: Lineage) -> str:
     places: dict[str, int] = {}
-    shown: set[int] = set()
-    heights: dict[int, int] = {}
+    shown: set[File] = set()
 
+    @cache
     def height(file: File) -> int:
-        if id(file) not in heights:
-            heights[id(file)] = 1 + max(map(height, file.inputs), default=0)
-        return heights[id(file)]
+        return 1 + max(map(height, file.inputs), default=0)
 
-    def lines(file: File, branch: str, indent: str) -> Iterator[str]:
-        shown.add(id(file))
-        remark = _REMARKS.get(file.status, "")
-        yield f"{branch}{file.path}  {(file.sha256 or '')[:12]}  {remark}".rstrip()
+    def branch(file: File) -> Tree:
+        shown.add(file)
+        lines = [f"{file.path}  {(file.sha256 or '')[:12]}  {_REMARKS.get(file.status, '')}"]
         if record := file.record:
             place = places.setdefault(_place(record), len(places) + 1)
             job = f"{record['rule']}, code {record['code']}, {record['started']}, on [{place}]"
-            for text in filter(None, [job, _settings(record)]):
-                yield from _wrapped(text, indent + ("│ " if file.inputs else "  "))
+            lines += _wrapped(job, "  ") + _wrapped(_settings(record), "  ")
+        tree, seen = Tree(_text(lines)), []
         # The longest history first, so that the tree reads from the table back to the weights.
-        waiting, seen = sorted(file.inputs, key=height, reverse=True), []
-        while waiting:
-            if id(source := waiting.pop(0)) in shown:
+        for source in sorted(file.inputs, key=height, reverse=True):
+            if source in shown:
                 seen.append(source.path)
-            elif waiting or seen:
-                yield from lines(source, indent + "├─ ", indent + "│  ")
             else:
-                yield from lines(source, indent + "└─ ", indent + "   ")
+                tree.children.append(branch(source))
         if seen:
-            more = f", and {len(seen) - 8} more" if len(seen) > 8 else ""
-            text = f"as above: {', '.join(seen[:8])}{more}"
-            yield from _wrapped(text, indent + "└─ ", indent + "   ")
+            tree.add(_text(_wrapped(f"as above: {some_of(seen, 8)}", "")))
+        return tree
 
-    tree = list(lines(lineage.table, "", ""))
+    lines = [plain_text(branch(lineage.table))]
     for place, number in places.items():
-        tree += ["", *_wrapped(place, f"[{number}] ", "    ")]
-    return "\n".join(map(printable, tree))
+        lines += ["", *map(printable, _wrapped(f"[{number}] {place}", ""))]
+    return "\n".join(lines)
 
 
 def verdict(lineage: Lineage) -> str:
@@ -95,12 +93,10 @@ def _place(record: Record) -> str:
     return ", ".join([record["device"], record["platform"], *commit, *versions])
 
 
-def _wrapped(text: str, first: str, later: str | None = None) -> list[str]:
-    return textwrap.wrap(
-        text,
-        max(_WIDTH, len(first) + 60),
-        initial_indent=first,
-        subsequent_indent=later or first,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+def _text(lines: list[str]) -> Text:
+    return Text("\n".join(map(printable, lines)))
+
+
+def _wrapped(text: str, indent: str) -> list[str]:
+    lines = textwrap.wrap(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
+    return [indent + line for line in lines]

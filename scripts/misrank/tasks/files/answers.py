@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from tokenizers import Tokenizer
 
 from misrank.core.errors import MisrankError
+from misrank.core.wording import listed
 from misrank.tasks.files.prompt_file import PromptFile, Row
-from misrank.tasks.files.text import listed
 
 Ids = tuple[int, ...]
 

@@ -10,8 +10,8 @@ import numpy as np
 from misrank.core.errors import MisrankError
 from misrank.core.padding import pad
 from misrank.core.seeding import stream
+from misrank.core.wording import listed
 from misrank.tasks.files.encoding import SPLITS, Encoded
-from misrank.tasks.files.text import listed
 from misrank.tasks.frozen import SCORED_SPLITS, Split
 from misrank.tasks.splits import same_split_donors
 
@@ -40,6 +40,7 @@ def deal(
     fewest = 1 if prompts[0].donor else 2  # without a donor of its own, a prompt needs a partner
     dealt = {name: [p for p in shuffled if p.split == name] for name in SPLITS}
     notes = []
+    name: str
     for group in _strata(p for p in shuffled if not p.split):
         _deal_group(group, dealt, discovery_share, fewest)
     if not dealt["bank"] and any(p.split in SCORED_SPLITS for p in prompts):

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from tokenizers import Tokenizer
 
 from misrank.core.errors import nearest
+from misrank.core.wording import listed
 from misrank.models.architecture import Architecture
 from misrank.tasks.files.answers import AnswerReader, Ids
 from misrank.tasks.files.prompt_file import PromptFile, Row
-from misrank.tasks.files.text import listed
 
 # A prompt that is labelled with two of these goes to the first, which is the safer.
 SPLITS = ("discovery", "bank", "validation", "test")

@@ -1,8 +1,7 @@
 """From a user's prompt file to frozen prompts."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Literal, NamedTuple
 
 from tokenizers import Tokenizer
 
@@ -13,19 +12,23 @@ from misrank.tasks.files.prompt_file import read_prompt_file
 from misrank.tasks.frozen import FrozenPrompts
 
 
+class Reading(NamedTuple):
+    answers: Literal["auto", "as_typed", "greater_than"]
+    seed: int
+    discovery_share: float
+    donor_draws: int
+
+
 def freeze_file(
-    files: Mapping[str, Path],
-    settings: Mapping[str, Any],
+    path: Path,
+    seen: Path | None,
+    reading: Reading,
     tokenizer: Tokenizer,
     architecture: Architecture,
 ) -> FrozenPrompts:
-    """`files` has `prompt_file`, and perhaps `seen_file`."""
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    file = read_prompt_file(files["prompt_file"])
-    seen = read_prompt_file(files["seen_file"]) if "seen_file" in files else None
-    prompts, notes = encode_prompts(file, tokenizer, architecture, settings["answers"], seen)
-    options = settings["seed"], settings["discovery_share"], settings["donor_draws"]
-    splits, more = deal(file.path, prompts, *options)
-    is_semantic = settings["answers"] == "greater_than"
-    return FrozenPrompts(splits, [-1], is_semantic, notes + more)
+    file, seen_file = read_prompt_file(path), read_prompt_file(seen) if seen else None
+    prompts, notes = encode_prompts(file, tokenizer, architecture, reading.answers, seen_file)
+    splits, more = deal(path, prompts, reading.seed, reading.discovery_share, reading.donor_draws)
+    return FrozenPrompts(splits, [-1], reading.answers == "greater_than", notes + more)

@@ -1,15 +1,17 @@
 """Text files, however an editor or a spreadsheet saved them."""
 
-import codecs
 import json
+import math
 import unicodedata
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+from charset_normalizer import from_bytes
 
 from misrank.core.errors import MisrankError
 
 MAX_BYTES = 100 * 2**20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Excel on Windows saves plain CSV as the last
 
 
 def check_file(path: Path) -> None:
@@ -28,18 +30,14 @@ def read_text(path: Path) -> str:
     data = path.read_bytes()
     if data.startswith(b"PK\x03\x04"):
         raise MisrankError(f"{path} is a workbook or an archive. Save it as CSV.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        # Excel on Windows saves plain CSV as Windows-1252. A file with any real UTF-8 is not that.
-        is_windows = not is_utf16 and data.decode("utf-8", "ignore").isascii()
-        text = data.decode("cp1252", "replace") if is_windows else "\ufffd"
-        if "\ufffd" in text:
-            line = data[: error.start].count(b"\n") + 1
-            raise MisrankError(
-                f"{path}, line {line}: this is not UTF-8. Save it as UTF-8."
-            ) from None
+    # In order of preference: left to choose, the library takes some good UTF-8 for Windows-1252.
+    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    texts = {name: str(reading) for reading in readings for name in reading.could_be_from_charset}
+    if not data.decode("utf-8", "ignore").isascii():  # a file with any real UTF-8 is not Windows'
+        texts.pop("cp1252", None)
+    if (text := next((texts[name] for name in _ENCODINGS if name in texts), None)) is None:
+        line = data.decode("utf-8", "replace").partition("\ufffd")[0].count("\n") + 1
+        raise MisrankError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.")
     if "\0" in text:
         raise MisrankError(f"{path} is not a text file. Save it as UTF-8.")
     return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
@@ -62,10 +60,3 @@ def read_words(path: Path) -> list[str]:
     """Words separated by white space, commas or semicolons."""
     text = " ".join(line for _, line in content_lines(read_text(path)))
     return text.replace(",", " ").replace(";", " ").split()
-
-
-def listed(rows: Sequence[int], most: int = 8) -> str:
-    """`row 3`, or `rows 3, 5 and 12 more`."""
-    shown = ", ".join(map(str, sorted(rows)[:most]))
-    more = f" and {len(rows) - most} more" if len(rows) > most else ""
-    return f"row{'s' * (len(rows) > 1)} {shown}{more}"

@@ -1,0 +1,127 @@
+"""Every table, in the order of the report. docs/outputs.md describes their columns."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import pandas as pd
+
+from misrank.analysis import circuit_tables, discovery_tables, pair_tables
+from misrank.analysis.cells import Row, TaskResult
+from misrank.core.edits import Band
+
+
+class Findings(NamedTuple):
+    tasks: Sequence[TaskResult]
+    bands: Sequence[Band]
+    large_deficit_pp: float
+
+    def each(self, rows: Callable[..., Iterable[Row]], *more: object) -> Iterable[Row]:
+        return chain.from_iterable(rows(task, *more) for task in self.tasks)
+
+
+class Table(NamedTuple):
+    caption: str
+    rows: Callable[[Findings], pd.DataFrame | Iterable[Row]] | None = None  # for `write_tables`
+    rule: str = "write_tables"
+
+
+_VERDICT, _RESTORATION, _CASES = "write_verdicts", "write_restoration_tables", "write_case_tables"
+SECTIONS = {
+    "Your circuits": {
+        "ranking": Table(
+            "Your circuits, ranked by held-out quality Q, with bootstrap intervals.", rule=_VERDICT
+        ),
+        "verdicts": Table(
+            "For each pair of your circuits, whether each kind of faithfulness agrees with Q.",
+            rule=_VERDICT,
+        ),
+    },
+    "Misranking": {
+        "misranking": Table(
+            "Misranked pairs, ties and bootstrap support, by task and suite.",
+            lambda found: pair_tables.misranking(found.tasks),
+        ),
+        "misranked_pairs": Table(
+            "Every misranked pair, with both circuits' F and Q.",
+            lambda found: pd.concat(map(pair_tables.misranked_pairs, found.tasks)),
+        ),
+        "deficits": Table(
+            "How much Q is lost by following F, among misranked pairs.",
+            lambda found: pair_tables.deficits(found.tasks, found.large_deficit_pp),
+        ),
+        "metric_errors": Table(
+            "Each metric's error on pairs whose Q differs, beside the same-metric baseline.",
+            lambda found: pair_tables.metric_errors(found.tasks),
+        ),
+        "metric_overlap": Table(
+            "How far the metrics fail on the same pairs.",
+            lambda found: pair_tables.metric_overlap(found.tasks),
+        ),
+    },
+    "Controlled edits": {
+        "bands": Table(
+            "The candidates of each edit band, and their Q.",
+            lambda found: found.each(circuit_tables.bands, found.bands),
+        ),
+        "misranking_by_band": Table(
+            "The same counts as in misranking, within each edit band.",
+            lambda found: pair_tables.misranking_by_band(found.tasks, found.bands),
+        ),
+    },
+    "Discovery": {
+        "discovery": Table(
+            "Each method's circuits on each task: their sizes, their Q, and their overlap with the "
+            "reference.",
+            lambda found: found.each(discovery_tables.methods),
+        ),
+        "discovery_misranking": Table(
+            "The counts of misranking, pooled over the discovery methods and without the edits.",
+            lambda found: pair_tables.discovery_misranking(found.tasks),
+        ),
+        "discovery_runs": Table(
+            "Each search: its circuit, its steps and time, and what ended it.",
+            lambda found: found.each(discovery_tables.runs),
+        ),
+    },
+    "Restoration": {
+        "restoration_summary": Table(
+            "Repair rates and their controls, by level, suite, intervention and pair type.",
+            rule=_RESTORATION,
+        ),
+        "restoration": Table(
+            "Each case under each condition: whether its ranking flipped, and which receivers did "
+            "it.",
+            rule=_RESTORATION,
+        ),
+        "restoration_cohort": Table(
+            "How many cases were wanted, qualified and were taken.", rule=_RESTORATION
+        ),
+        "restoration_attempts": Table(
+            "Every attempt of every search, with both circuits' scores.", rule=_RESTORATION
+        ),
+    },
+    "Circuits and models": {
+        "anchors": Table(
+            "F and Q of the empty, reference and full circuits, and the intact model's accuracy.",
+            lambda found: found.each(circuit_tables.anchors),
+        ),
+        "circuits": Table(
+            "Each distinct circuit of a pool, with its size and Q.",
+            lambda found: found.each(circuit_tables.circuits),
+        ),
+        "scores": Table(
+            "Each circuit's mean score by split, intervention and metric.",
+            lambda found: found.each(circuit_tables.scores),
+        ),
+        "closures": Table(
+            "Each InterpBench case's native nodes, their closure, and its discrepancy from a "
+            "node-level run.",
+            rule=_CASES,
+        ),
+        "stand_ins": Table(
+            "How each stand-in does on fresh inputs, beside a constant answer.", rule=_CASES
+        ),
+    },
+}
+TABLES = {name: table for section in SECTIONS.values() for name, table in section.items()}

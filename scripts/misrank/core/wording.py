@@ -1,0 +1,17 @@
+"""Counts, rows and names, as messages show them."""
+
+from collections.abc import Sequence
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(rows: Sequence[int], most: int = 8) -> str:
+    """`row 3`, or `rows 3, 5 and 12 more`."""
+    return f"row{'s' * (len(rows) > 1)} {some_of(sorted(rows), most)}"
+
+
+def some_of(items: Sequence[object], most: int) -> str:
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more

@@ -1,0 +1,68 @@
+"""The intact runs that circuits draw on: of a split's sequences, and the bank's means."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+
+from misrank.core.padding import length_runs, lengths
+from misrank.engine.activations import Activations, intact_run, mean_activations
+from misrank.engine.batching import length_batches
+from misrank.models.model import Model
+
+
+class Runs(NamedTuple):
+    lengths: list[int]  # of each sequence
+    batches: Iterable[Activations]  # the shortest sequences first, and otherwise in order
+
+
+def intact_runs(model: Model, sequences: np.ndarray, batch_size: int | None) -> Runs:
+    by_length = sequences[lengths(sequences).argsort(kind="stable")]
+
+    def batches() -> Iterator[Activations]:
+        for rows, length in length_batches(model, by_length, batch_size):
+            yield intact_run(model, torch.from_numpy(by_length[rows, :length]))
+
+    return Runs(lengths(sequences).tolist(), batches())
+
+
+def bank_means(model: Model, bank: np.ndarray, batch_size: int | None) -> Runs:
+    """Each length's mean stands as its only sequence."""
+    runs = length_runs(bank)
+    means = (mean_activations(model, torch.from_numpy(bank[r, :n]), batch_size) for r, n in runs)
+    return Runs([length for _, length in runs], means)
+
+
+class Cache:
+    """`arrays` holds each length's `stream`, `z` and `mlp`, in memory or as HDF5 datasets."""
+
+    def __init__(self, lengths: Sequence[int], arrays: Mapping[int, Sequence[Any]]) -> None:
+        self.lengths, self._arrays = list(lengths), arrays
+        self._row = np.empty(len(lengths), int)  # each sequence's place among those of its length
+        for length in arrays:
+            own = np.equal(lengths, length)
+            self._row[own] = range(own.sum())
+
+    @classmethod
+    def in_memory(cls, runs: Runs) -> Self:
+        arrays = {
+            length: [torch.cat(parts).cpu().numpy() for parts in zip(*batches, strict=True)]
+            for length, batches in groupby(runs.batches, lambda batch: batch.stream.shape[2])
+        }
+        return cls(runs.lengths, arrays)
+
+    def read(self, sequences: Sequence[int]) -> Activations:
+        """The activations of some sequences of one length."""
+        rows, stored = self._row[sequences], self._arrays[self.lengths[sequences[0]]]
+        return Activations(*(torch.from_numpy(_take(array, rows)) for array in stored))
+
+
+def _take(stored: Any, rows: np.ndarray) -> np.ndarray:
+    if isinstance(stored, np.ndarray):
+        return stored[rows]
+    array = np.empty((len(rows), *stored.shape[1:]), stored.dtype)
+    for index, row in enumerate(rows if array.size else ()):  # an attention-only model has no `mlp`
+        stored.read_direct(array[index], np.s_[row])
+    return array

@@ -1,0 +1,94 @@
+"""Which files in a results folder are ours to replace. Nothing else there is ever lost."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+
+from misrank.analysis.tables import TABLES
+from misrank.core.errors import MisrankError
+from misrank.storage.atomic import atomic
+from misrank.storage.hashes import sha256
+from misrank.storage.provenance import Ledger
+
+SET_ASIDE = ".set-aside"
+# What costs time to make. It is checked before each use, and kept in case a setting goes back.
+_STORED = ("models", "tasks", "cohorts")
+# What people read. Discovered circuits are among it too, but only their records can tell them.
+PUBLISHED = [
+    *("summary.txt", "report.html", "figures/restoration.png"),
+    *(f"figures/{kind}/*.png" for kind in ("bands", "methods", "scatter")),
+    *(f"tables/{name}.csv" for name in TABLES),
+    *(f"replication/{name}.csv" for name in ("counterfactual_q", "greater_than_samples")),
+    *("replication/replication.csv", "replication/replication.png"),
+]
+
+
+def is_published(name: str) -> bool:
+    return Path(name).parts[0] not in _STORED
+
+
+def published(ledger: Ledger) -> list[str]:
+    """Every such file that the folder has, or has a record of."""
+    found = (path for pattern in PUBLISHED for path in ledger.results.glob(pattern))
+    recorded = (name for name in ledger.names() if is_published(name) and ledger.record(name))
+    return sorted({*(str(path.relative_to(ledger.results)) for path in found), *recorded})
+
+
+def check_folder(ledger: Ledger, about_to_write: Iterable[str] = ()) -> None:
+    """Refuse a folder that we have not worked in, if it has a file where we would write one."""
+    settings = ledger.results / "settings.yaml"
+    if settings.exists():
+        taken = [] if _is_ours(settings) else [settings]
+    elif any(map(ledger.record, ledger.names())):
+        taken = []
+    else:
+        paths = (ledger.results / name for name in (*published(ledger), *about_to_write))
+        taken = [path for path in paths if path.exists()]
+    if taken:
+        raise MisrankError(
+            f"{taken[0]} is not from misrank, which would overwrite it. Move it, or name another "
+            "folder for the results."
+        )
+
+
+def save_settings(results: Path, values: dict[str, object]) -> None:
+    path, text = results / "settings.yaml", yaml.safe_dump(values, sort_keys=False)
+    if not path.exists() or path.read_text() != text:
+        with atomic(path) as temporary:
+            temporary.write_text(text)
+
+
+def _is_ours(settings: Path) -> bool:
+    """A whole config, laid out just as we write it."""
+    with suppress(OSError, ValueError, yaml.YAMLError):
+        if isinstance(values := yaml.safe_load(text := settings.read_text()), dict):
+            is_whole = values.keys() >= {"results", "user_tasks", "suites", "compute"}
+            return is_whole and text == yaml.safe_dump(values, sort_keys=False)
+    return False
+
+
+def set_aside(ledger: Ledger, names: Iterable[str]) -> list[str]:
+    """Move away those files that we can't show that we made, and give their names."""
+    strange = [n for n in names if (ledger.results / n).is_file() and not ledger.is_intact(n)]
+    for path in (ledger.results / name for name in strange):
+        (ledger.results / SET_ASIDE).mkdir(exist_ok=True)
+        path.replace(ledger.results / SET_ASIDE / f"{sha256(path)[:8]}-{path.name}")
+    return strange
+
+
+def remove(ledger: Ledger, name: str) -> None:
+    """With its record, and any folder that they leave empty."""
+    for path in (ledger.results / name, ledger.record_path(name)):
+        path.unlink(missing_ok=True)
+        with suppress(OSError):
+            for parent in path.relative_to(ledger.results).parents[:-1]:
+                (ledger.results / parent).rmdir()
+
+
+def remove_partial_files(results: Path) -> None:
+    """Those of jobs that were killed."""
+    for folder in (*_STORED, "provenance", "tables", "figures", "circuits", "replication"):
+        for path in [*results.glob(f"{folder}/**/.partial-*~*"), *results.glob(".partial-*~*")]:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,130 @@
+"""What happens around the jobs of a run, so that a run that succeeds leaves nothing stale."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from misrank.core.errors import MisrankError, lack_of_room
+from misrank.core.wording import some_of
+from misrank.storage.locks import lock_for_run
+from misrank.storage.provenance import Ledger, Recipe
+from misrank.workflow import folder
+from misrank.workflow.freshness import DAMAGED, UPSTREAM, Cause, Freshness, RecipeOf
+from misrank.workflow.preflight import check_device, preflight
+from misrank.workflow.study import Study
+
+IN_COMPARE = "MISRANK_COMPARE"  # set by that command, which checks the files and shows the verdict
+
+
+class Run:
+    def __init__(self, study: Study, recipe_of: RecipeOf) -> None:
+        self._study, self._recipe_of = study, recipe_of
+        self._ledger = Ledger(study.results)
+        self._at_start = Freshness(self._ledger, recipe_of)
+
+    def why(self, recipe: Recipe) -> Cause | None:
+        """Why a job must run, unless it is only that one before it must."""
+        cause = self._at_start.cause(_first(recipe))
+        return cause if cause and cause.kind != UPSTREAM else None
+
+    @contextmanager
+    def working(
+        self, jobs: Sequence[Recipe], pending: Sequence[Recipe], logs: Sequence[str], local: bool
+    ) -> Iterator[None]:
+        """Hold the folder while the `pending` ones of `jobs` run, and then check them all."""
+        study, results = self._study, self._study.results
+        if pending and local:  # a cluster's login node need not have a GPU
+            check_device(study)
+        if pending and IN_COMPARE not in os.environ:
+            preflight(study, results, pending)
+        outputs = [name for recipe in pending for name in recipe.outputs.values()]
+        folder.check_folder(self._ledger, [*outputs, *logs])
+        _check_sources(results, pending)
+        with _explained(results), lock_for_run(results):
+            folder.save_settings(results, study.config.model_dump())
+            self._ledger.hashes.save()
+            for cause in map(self.why, pending):
+                if cause and cause.kind == DAMAGED:
+                    _say(f"{results / cause.detail} was {DAMAGED}, so it is made again.")
+            self._set_aside(list(filter(folder.is_published, outputs)))
+            try:
+                yield
+            finally:
+                folder.remove_partial_files(results)
+            self._finish(jobs)
+
+    def _finish(self, jobs: Sequence[Recipe]) -> None:
+        ledger = self._ledger = Ledger(self._study.results, self._ledger.hashes)
+        now = Freshness(ledger, self._recipe_of, allow_missing=True)
+        if cause := next(filter(None, (now.cause(_first(recipe)) for recipe in jobs)), None):
+            while cause and cause.kind == UPSTREAM:
+                cause = now.cause(cause.detail)
+            raise MisrankError(
+                f"The results are already out of date ({cause}). Run the same command again."
+            )
+        for recipe in (recipe for recipe in jobs if recipe.given):
+            _note_moves(ledger, recipe)
+        given = {path.resolve() for path in self._study.users_files()}
+        if outdated := [
+            name
+            for name in folder.published(ledger)
+            if now.cause(name) and (ledger.results / name).resolve() not in given
+        ]:
+            self._set_aside(outdated)
+            for name in outdated:
+                folder.remove(ledger, name)
+            _say(f"Removed what is out of date and was not asked for: {some_of(outdated, 3)}.")
+        ledger.hashes.save()
+        if IN_COMPARE not in os.environ and any(r.rule == "write_report" for r in jobs):
+            show_findings(ledger.results)
+
+    def _set_aside(self, names: Sequence[str]) -> None:
+        if moved := folder.set_aside(self._ledger, names):
+            place = self._study.results / folder.SET_ASIDE
+            _say(f"No record tells of {some_of(moved, 3)} as found. That is now kept in {place}.")
+
+
+def show_findings(results: Path) -> None:
+    print(f"\n{(results / 'summary.txt').read_text(encoding='utf-8')}")
+    print(f"Open {results / 'report.html'} for the figures and more.")
+    tables, records = results / "tables", results / "provenance"
+    print(f"Tables are in {tables}, and how each was made in {records}.\n", flush=True)
+
+
+def _check_sources(results: Path, pending: Sequence[Recipe]) -> None:
+    for recipe in (recipe for recipe in pending if recipe.given):
+        outputs = {(results / name).resolve() for name in recipe.outputs.values()}
+        for path in recipe.given_files().values():
+            if path.parent.resolve() / path.name in outputs:
+                raise MisrankError(
+                    f"{path} is where misrank writes its own copy. Move its folder, or name "
+                    "another folder for the results."
+                )
+
+
+def _note_moves(ledger: Ledger, recipe: Recipe) -> None:
+    """A file that was only moved reruns nothing, but the audit must still find it."""
+    now = ledger.describe(recipe)
+    places = {key: now[key] for key in ("inputs", "folders")}
+    for name in recipe.outputs.values():
+        if (record := ledger.record(name)) and record | places != record:
+            ledger.write(name, record | places)
+
+
+@contextmanager
+def _explained(results: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        way_out = f"Can't write to {results.absolute()}: {error.strerror}. Name another folder."
+        raise MisrankError(lack_of_room(error, results) or way_out) from error
+
+
+def _first(recipe: Recipe) -> str:
+    return next(iter(recipe.outputs.values()))
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

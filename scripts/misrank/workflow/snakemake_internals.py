@@ -1,0 +1,221 @@
+"""All that leans on what Snakemake does not promise to keep. tests/test_internals.py watches it.
+
+Snakemake still builds the graph of jobs and schedules them. Here its rules are completed, its own
+reasons to rerun a job give way to ours, and its runs are held inside `Run.working`.
+"""
+
+import json
+import logging
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import psutil
+from snakemake import cli
+from snakemake.dag import DAG
+from snakemake.exceptions import InputFunctionException
+from snakemake.jobs import Job, Reason
+from snakemake.logging import logger
+from snakemake.output_index import OutputIndex
+from snakemake.scheduling.job_scheduler import JobScheduler
+
+from misrank.core.errors import STOPPED, MisrankError
+from misrank.runtime.job import REFUSED
+from misrank.storage.provenance import Recipe
+from misrank.workflow.freshness import Cause
+from misrank.workflow.rules import RUN, directives
+from misrank.workflow.run import Run
+from misrank.workflow.study import Study
+
+_signals: list[int] = []  # that have asked this process to stop
+
+
+def attach(workflow: Any, config: dict[str, Any]) -> Study:
+    """For the Snakefile to call, before its first rule."""
+    with _refusing():
+        study = Study(config, workflow.basedir)
+    _complete_rules(workflow, study)
+    Job.output_mintime = property(_nothing)  # without it, no date makes a job stale
+    DAG.check_output_mtime = _nothing
+    if workflow.is_main_process:  # on a cluster's node, Snakemake just runs the job it is told to
+        _supervise(workflow, study)
+    return study
+
+
+def run_snakemake(arguments: Sequence[str]) -> int:
+    """In this process, so that whatever ends the command ends Snakemake."""
+    JobScheduler.exit_gracefully = staticmethod(_stop)  # on SIGTERM it would wait for its jobs
+    try:
+        cli.main(list(arguments))
+    except SystemExit as end:
+        if isinstance(end.code, str):
+            raise MisrankError(end.code) from None
+        return end.code or 0
+    return 0
+
+
+def _complete_rules(workflow: Any, study: Study) -> None:
+    # A conda environment has its own interpreter, which must be shown where our code is.
+    in_conda = any(how.name == "CONDA" for how in workflow.deployment_settings.deployment_method)
+    python = ["env", f"PYTHONPATH={study.checkout / 'scripts'}", "python"] if in_conda else []
+    register = workflow.rule
+
+    def rule(name: str = "", **where: Any) -> Callable[[Any], Any]:
+        def complete(info: Any) -> Any:
+            if info.shellcmd == RUN:
+                output = str(next(iter(info.output.kwpaths.values())))
+                own = info.name or name, output, info.params[1] if info.params else {}
+                for key, value in directives(study, python or [sys.executable], *own).items():
+                    directive = getattr(workflow, key)
+                    (directive(**value) if isinstance(value, dict) else directive(value))(info)
+            return register(name, **where)(info)
+
+        return complete
+
+    workflow.rule = rule
+
+
+def _supervise(workflow: Any, study: Study) -> None:
+    index = cache(lambda: OutputIndex(workflow.rules))
+    known: dict[str, Recipe] = {}  # by each output's name
+
+    def recipes(jobs: Any) -> dict[Any, Recipe]:
+        found = {}
+        for job in (job for job in jobs if job.rule.shellcmd == RUN):
+            if (name := study.name(job.output[0])) not in known:
+                recipe = Recipe(**json.loads(job.params.job)["recipe"])
+                known.update(dict.fromkeys(recipe.outputs.values(), recipe))
+            found[job] = known[name]
+        return found
+
+    def recipe_of(name: str) -> Recipe | None:
+        """Whatever this run's targets are."""
+        path = study.path(name)
+        with suppress(InputFunctionException):  # the rule needs a task that the study lacks
+            for rule in () if name in known else index().match_producers(path):
+                recipes([Job(rule, workflow.dag, rule.get_wildcards(path))])
+        return known.get(name)
+
+    run, build = Run(study, recipe_of), workflow._build_dag
+    execute, create_report = workflow.execute, workflow.create_report
+
+    def build_dag(then: Callable[[], object] = lambda: None) -> None:
+        dag, update = workflow.dag, workflow.dag.update_needrun
+
+        async def update_needrun(**options: Any) -> None:
+            for job, recipe in recipes(dag.jobs).items():
+                if cause := run.why(recipe):
+                    dag._reason[job] = _Stale(cause)
+            await update(**options)  # which passes them on to the jobs that follow
+
+        dag.update_needrun, dag.ignore_incomplete = update_needrun, True
+        workflow.dag_settings.rerun_triggers = frozenset()
+        with _refusing():
+            build()
+            dag.cleanup()  # drops the jobs beyond --until
+            then()
+
+    def supervised_execute(*arguments: Any, **options: Any) -> None:
+        def begin() -> None:
+            if workflow.touch:
+                raise MisrankError("misrank goes by contents, so --touch can't stand in for a run.")
+            if not workflow.dryrun:
+                jobs, pending = recipes(workflow.dag.jobs), recipes(workflow.dag.needrun_jobs())
+                logs = [study.name(job.log[0]) for job in pending]
+                own = [*jobs.values()], [*pending.values()], logs, workflow.local_exec
+                stack.enter_context(run.working(*own))
+
+        _adjust(workflow)
+        workflow._build_dag = lambda: build_dag(begin)
+        with _stoppable(), _refusing(), ExitStack() as stack:
+            execute(*arguments, **options)
+
+    def supervised_report(*arguments: Any, **options: Any) -> None:
+        def check() -> None:
+            if recipes(workflow.dag.needrun_jobs()):
+                raise MisrankError("The results are out of date. Run it without --report first.")
+
+        workflow._build_dag = lambda: build_dag(check)
+        create_report(*arguments, **options)
+
+    workflow._build_dag = build_dag
+    workflow.execute, workflow.create_report = supervised_execute, supervised_report
+
+
+class _Stale(Reason):  # type: ignore[misc]
+    def __init__(self, cause: Cause) -> None:
+        super().__init__()
+        self.forced, self._cause = True, cause
+
+    def get_names(self) -> list[str]:
+        return [self._cause.kind]
+
+    def __str__(self) -> str:
+        return str(self._cause)
+
+
+def _adjust(workflow: Any) -> None:
+    # These give advice on Snakemake's own metadata, which decides nothing here.
+    workflow.log_provenance_info = workflow.log_metadata_info = lambda *_: None
+    # Under a limit on the rate of jobs, each finished one leaves a timer that renews itself every
+    # second, until the scheduler takes a core. The default limit goes, and a user's stays.
+    limit = workflow.scheduling_settings.max_jobs_per_timespan
+    if limit and (limit.max_jobs, limit.timespan) == (100, 1):
+        workflow.scheduling_settings.max_jobs_per_timespan = None
+    if any(quiet.name == "RULES" for quiet in workflow.output_settings.quiet or ()):
+        logger.addFilter(_is_news)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Neither chatter, nor the echo of a step that has explained its refusal."""
+    message = str(record.msg)
+    is_chatter = message.startswith(("Select jobs to", "Execute ", "Finished jobid"))
+    return not is_chatter and f"returned non-zero exit status {REFUSED}" not in message
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """Stop with the message alone, where Snakemake would bury it in a traceback."""
+    try:
+        yield
+    except MisrankError as error:
+        sys.exit(str(error))
+
+
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, _stop)
+    try:
+        yield
+    finally:
+        if _signals:
+            print(STOPPED, file=sys.stderr)
+            sys.exit(128 + _signals[0])
+
+
+def _stop(number: int, frame: object) -> None:
+    """The scheduler cancels a cluster's jobs on an interrupt, but only waits for local ones."""
+
+    def end_jobs() -> None:
+        while True:  # one may be just about to start
+            for child in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    if "misrank.runtime" in child.cmdline():
+                        child.terminate()
+            time.sleep(0.1)
+
+    _signals.append(number)
+    if len(_signals) == 1:
+        logging.disable()  # each job's end would be reported as a failure
+        threading.Thread(target=end_jobs, daemon=True).start()
+        raise KeyboardInterrupt
+
+
+async def _nothing(*_: object) -> None:
+    return None
