@@ -65,7 +65,7 @@ def discovery(model, task: dict) -> dict:
 
     def train(steps: int) -> np.ndarray:
         settings = {"learning_rate": 0.01, "sparsity": 1, "max_steps": steps, "max_seconds": None}
-        return timed(partial(edge_sp.search, problem, settings, np.random.default_rng(0)))
+        return timed(partial(edge_sp.search, problem, np.random.default_rng(0), **settings))
 
     return {
         "EAP": result(timed(eap, repeats=2), count),

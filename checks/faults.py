@@ -23,8 +23,7 @@ SCORES = "tasks/case_25/scores.h5"
 
 
 def start_all(workspace: Workspace) -> subprocess.Popen:
-    """Snakemake makes a deleted file again only if it is asked for, or needed."""
-    return killing.start(workspace, "tables", f"{workspace.settings['results']}/{SCORES}")
+    return killing.start(workspace, "tables")
 
 
 def finish(workspace: Workspace) -> float:
@@ -62,8 +61,8 @@ def kill_often(workspace: Workspace, total: int, rng: random.Random) -> None:
 def wait_for_orphans(workspace: Workspace) -> None:
     while True:
         time.sleep(0.5)
-        with suppress(MisrankError):
-            return os.close(lock_for_run(workspace.results))
+        with suppress(MisrankError), lock_for_run(workspace.results):
+            return
 
 
 def fill_disk(workspace: Workspace) -> None:

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from misrank import cli
-from misrank.storage.provenance import Ledger
+from misrank.storage.hashes import sha256
+from misrank.storage.provenance import Ledger, Recipe
 
 TABLE = "tables/misranking.csv"
 SHARD = "tasks/acronym/logits/edit/810-811.h5"
@@ -62,12 +63,8 @@ def test_a_file_that_changed_or_is_missing_is_named(moved, audit, name):
 
 def test_a_lost_record_and_a_file_made_again_are_named(moved, audit):
     (moved / SHARD).write_text("of other settings")
-    record = Ledger(moved).record_path(moved / SHARD)
-    Ledger(moved).write(
-        moved / SHARD,
-        moved / SHARD,
-        {k: v for k, v in json.loads(record.read_text()).items() if k != "sha256"},
-    )
+    ledger = Ledger(moved)
+    ledger.write(SHARD, ledger.record(SHARD) | {"sha256": sha256(moved / SHARD)})
     (moved / "provenance/tasks/case_25/prompts.h5.json").write_text("{")
     faults = audit(moved / TABLE, "--cell", "task=acronym", status=1).err
     assert f"{SHARD} was made again after it was read" in faults
@@ -80,10 +77,9 @@ def test_a_users_file_is_checked_wherever_it_can_be_found(tmp_path, audit):
     table.parent.mkdir(parents=True)
     for path in (table, home / "prompts.csv"):
         path.write_text("as it was")
-    record = dict.fromkeys(["rule", "code", "started", "device", "platform"], "some")
-    record |= {"settings": {}, "versions": {}}
-    record["folders"] = {"working": str(home), "results": str(ledger.results)}
-    ledger.write(table, table, record | ledger.describe_inputs([home / "prompts.csv"]))
+    record = dict.fromkeys(["started", "device", "platform"], "some") | {"versions": {}}
+    recipe = Recipe("some", {}, {}, "some", {}, {}, {"prompt_file": str(home / "prompts.csv")})
+    ledger.write("tables/a.csv", record | ledger.describe(recipe) | {"sha256": sha256(table)})
     whole, alone = (
         shutil.copytree(home, tmp_path / "whole"),
         shutil.copytree(ledger.results, tmp_path / "alone"),

@@ -66,7 +66,7 @@ def test_a_shard_asks_for_more_with_a_larger_model_more_circuits_or_a_retry(stud
     ("flags", "limit"), [([], sys.maxsize), (["--max-jobs-per-timespan=7/1s"], 7)]
 )
 def test_the_rate_of_jobs_is_limited_only_if_the_user_asks(copy, flags, limit):
-    """Snakemake's default limit makes its scheduler spin; see rules/common.smk."""
+    """Snakemake's default limit makes its scheduler spin; see snakemake_internals.py."""
     (copy.results / "tables/verdicts.csv").unlink()
     output = copy.snakemake("tables", "--verbose", *flags)
     assert re.search(r"after job selection: .*'_job_count': (\d+)", output)[1] == str(limit)

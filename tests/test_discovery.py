@@ -117,7 +117,7 @@ def test_a_heads_attribution_is_the_sum_of_its_edges():
     problem = replace(problem_for(make_model(), "head"), loss=some_loss)
     by_edge = misrank.eap(problem.model, problem.tokens, problem.donors, some_loss)
     expected = [by_edge.filter(like=f"{head.name}->").sum() for head in SMALL.graph.heads]
-    assert eap.search(problem, {}, None).values == pytest.approx(expected)
+    assert eap.search(problem, None).values == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,9 @@ def naive_acdc(problem, threshold):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_acdc_makes_the_deletions_of_a_naive_loop(family, level, device):
     model = make_model(family)
-    record = acdc.search(problem_for(model.to(torch.float64, device), level, 2, seed=3), ACDC, None)
+    record = acdc.search(
+        problem_for(model.to(torch.float64, device), level, 2, seed=3), None, **ACDC
+    )
     deleted, tests = naive_acdc(problem_for(model, level, seed=3), ACDC["threshold"])
     names = component_names(model.graph, level)
     assert [names[index] for index in record.values] == deleted
@@ -185,10 +187,10 @@ def test_acdc_makes_the_deletions_of_a_naive_loop(family, level, device):
 
 
 def test_acdc_is_the_same_when_memory_allows_no_cache(monkeypatch):
-    expected = acdc.search(problem_for(make_model(), batch_size=3), ACDC, None)
+    expected = acdc.search(problem_for(make_model(), batch_size=3), None, **ACDC)
     monkeypatch.setattr(trials, "KEEP_BYTES", 0)
     monkeypatch.setattr(objectives, "_KEEP_LOGITS", 0)
-    record = acdc.search(problem_for(make_model(), batch_size=3), ACDC, None)
+    record = acdc.search(problem_for(make_model(), batch_size=3), None, **ACDC)
     assert record.values.tolist() == expected.values.tolist()
 
 
@@ -214,12 +216,12 @@ def test_a_trial_runs_only_what_is_downstream_and_forgets_it(monkeypatch):
     assert len(values) == held
 
 
-@pytest.mark.parametrize("search", [acdc.search, edge_sp.search])
-def test_a_budget_ends_a_search_and_is_named(search):
+@pytest.mark.parametrize(("search", "own"), [(acdc.search, ACDC), (edge_sp.search, EDGE_SP)])
+def test_a_budget_ends_a_search_and_is_named(search, own):
     problem, rng = problem_for(make_model()), np.random.default_rng(0)
-    record = search(problem, ACDC | EDGE_SP | {"max_steps": 3}, rng)
+    record = search(problem, rng, **own | {"max_steps": 3})
     assert (record.steps, record.stopped_by) == (3, "max_steps")
-    record = search(problem, ACDC | EDGE_SP | {"max_seconds": 1e-9}, rng)
+    record = search(problem, rng, **own | {"max_seconds": 1e-9})
     assert (record.steps, record.stopped_by) == (0, "max_seconds")
 
 
@@ -266,7 +268,7 @@ def test_edge_sp_takes_the_steps_of_plain_autograd(family, level):
         optimiser.zero_grad()
         total.backward()
         optimiser.step()
-    record = edge_sp.search(problem, EDGE_SP, np.random.default_rng(6))
+    record = edge_sp.search(problem, np.random.default_rng(6), **EDGE_SP)
     assert record.values == pytest.approx(min(history)[1], abs=1e-4)
 
 
@@ -289,7 +291,9 @@ def test_a_search_on_mixed_lengths_sees_no_padding(search, settings):
         return some_loss(logits[torch.arange(len(rows)), last[rows]][:, None], rows)
 
     whole = Problem(model, tokens, donors, list(range(5)), at_last)
-    found, expected = (search(p, settings, np.random.default_rng(0)).values for p in (mixed, whole))
+    found, expected = (
+        search(p, np.random.default_rng(0), **settings).values for p in (mixed, whole)
+    )
     assert found == pytest.approx(expected, abs=1e-5)
 
 

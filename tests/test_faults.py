@@ -1,7 +1,7 @@
 """Kills, full disks and damaged files: each gets a clear message, and never a wrong table."""
 
+import errno
 import fcntl
-import os
 import resource
 import shlex
 import shutil
@@ -52,23 +52,25 @@ def test_a_run_that_was_killed_twice_gives_the_same_tables(study, copy):
 
 
 def test_the_jobs_of_a_killed_run_keep_the_folder_until_they_end(tmp_path):
-    code = "import pathlib, misrank.storage.locks as l; l.lock_for_job(pathlib.Path()); input('on')"
+    code = "import pathlib, misrank.storage.locks as l\nwith l.lock_for_job(pathlib.Path()): input('on')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) as job:
         assert job.stdout.read(2) == b"on"
-        with pytest.raises(MisrankError, match="Jobs of a run that was killed are still at work"):
-            lock_for_run(tmp_path)
+        message = "Jobs of a run that was killed are still at work"
+        with pytest.raises(MisrankError, match=message), lock_for_run(tmp_path):
+            pass
         job.kill()
-    os.close(lock_for_run(tmp_path))
+    with lock_for_run(tmp_path):
+        assert [path.name for path in tmp_path.iterdir()] == [".run.lock"]
 
 
 def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch):
     def refuse(*_):
-        raise OSError("No locks available")
+        raise OSError(errno.ENOLCK, "No locks available")
 
     monkeypatch.setattr(fcntl, "flock", refuse)
-    with pytest.warns(UserWarning, match="Start no second run there"):
-        os.close(lock_for_run(tmp_path))
+    with pytest.warns(UserWarning, match="Start no second run there"), lock_for_run(tmp_path):
+        pass
 
 
 @pytest.mark.parametrize("room", [0, 100, 3000, 20_000, 150_000])
@@ -103,8 +105,10 @@ def test_a_write_that_finds_no_room_says_so_and_leaves_no_file(study, copy, name
         for line in output.splitlines()
         if "-m misrank.runtime" in line
     )
+    words = shlex.split(command)  # printf %s JOB | python -m ...
     done = subprocess.run(
-        [sys.executable, *shlex.split(command)[1:]],
+        [sys.executable, *words[words.index("-m") :]],
+        input=words[2],
         cwd=copy.folder,
         capture_output=True,
         text=True,
@@ -115,13 +119,13 @@ def test_a_write_that_finds_no_room_says_so_and_leaves_no_file(study, copy, name
     assert not (copy.results / name).exists() and not list(copy.results.rglob(".partial-*"))
 
 
-def test_a_truncated_cache_is_named_and_gives_no_table(copy):
+def test_a_truncated_cache_is_named_and_made_again(study, copy):
     shard = copy.results / SHARD
     shard.write_bytes(shard.read_bytes()[:5000])
-    tables = copy.table("misranking")
-    output = copy.snakemake("write_tables", succeeds=False)
-    assert "reference.h5 was cut short or changed after it was written. Delete it" in output
-    assert copy.table("misranking").equals(tables)
+    output = copy.snakemake("write_tables")
+    assert "reference.h5 was cut short or changed after it was written, so it is made" in output
+    assert shard.read_bytes() == (study.results / SHARD).read_bytes()
+    assert copy.largest_gap(study) == 0
 
 
 def test_logits_that_are_not_finite_are_refused(tiny_export, tmp_path):
@@ -147,11 +151,11 @@ def test_a_job_that_runs_out_of_gpu_memory_halves_its_batch(study, caplog):
             raise torch.OutOfMemoryError
 
     fits = 2
-    with_halving(step, Job({}, {}, inputs, {}, 1, "cuda", None))
+    with_halving(step, Job(study.results, {}, inputs, {}, 1, "cuda", None))
     assert tried == [None, 5, 2] and "starting again with batches of 2" in caplog.text
     fits, tried = 0, []
     with pytest.raises(MisrankError, match="too small even for one prompt"):
-        with_halving(step, Job({}, {}, inputs, {}, 1, "cuda", 4))
+        with_halving(step, Job(study.results, {}, inputs, {}, 1, "cuda", 4))
     assert tried == [4, 2, 1]
 
 

@@ -166,7 +166,7 @@ def test_the_hub_is_asked_for_the_published_names(monkeypatch):
     with pytest.raises(MisrankError, match=r"could not be fetched.*folders.interpbench.*stand-in"):
         case_folder("25", None)
     with pytest.raises(MisrankError, match=r"25 has no ll_model\.pth.*stand-in"):
-        case_folder("25", str(ORACLE))
+        case_folder("25", ORACLE / "25")
 
 
 def test_a_closure_that_lacks_one_edge_fails_validation():

@@ -177,7 +177,7 @@ def test_only_the_caches_that_are_about_to_be_written_need_room(tmp_path, monkey
     monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=0))
 
     def pending(rule):
-        return [SimpleNamespace(name=rule, wildcards=SimpleNamespace(task="ioi"))]
+        return [SimpleNamespace(rule=rule, wildcards={"task": "ioi"})]
 
     settings = {"tasks": ["ioi", "acronym"], "prompts": {"validation": 1000, "test": 1000}}
     check(tmp_path, jobs=pending("score_circuits"), **settings)

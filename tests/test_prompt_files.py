@@ -12,7 +12,7 @@ from misrank import MisrankError
 from misrank.core.padding import PAD, lengths
 from misrank.tasks.files import prompt_file, text
 from misrank.tasks.files.dealing import discovery_sample
-from misrank.tasks.files.prompts import freeze_file
+from misrank.tasks.files.prompts import Reading, freeze_file
 from misrank.tasks.registry import SHAPES
 
 NAMES = ["Ann", "Bob", "Tom", "Sam", "Joe", "Amy", "Ben", "Jim", "Tim", "Ian"]
@@ -49,7 +49,8 @@ def freeze(tmp_path, tokenizer):
             files["seen_file"] = tmp_path / "seen.csv"
             files["seen_file"].write_text(seen)
         defaults = {"answers": "auto", "seed": 0, "discovery_share": 0, "donor_draws": 3}
-        return freeze_file(files, defaults | settings, tokenizer, shape)
+        reading = Reading(**defaults | settings)
+        return freeze_file(files["prompt_file"], files.get("seen_file"), reading, tokenizer, shape)
 
     return read
 

@@ -12,14 +12,12 @@ from matplotlib.image import imread
 
 import misrank
 from misrank.core.tolerance import Tolerance
-from misrank.paper.figures import Estimate, read_figures
+from misrank.paper.figures import FIGURES, Estimate
 from misrank.paper.samples import TaskSample, weighted_median
 from misrank.storage.analysis import read_pairs, read_scores
 from misrank.storage.circuits import read_entries
 from misrank.storage.prompts import read_prompts
 from workspace import ROOT
-
-FIGURES = read_figures(ROOT / "resources/paper_figures.csv")
 
 
 @pytest.fixture(scope="module")

@@ -248,8 +248,8 @@ def test_a_steps_digest_follows_its_code_and_nothing_else(tmp_path, monkeypatch)
         (tmp_path / "helper.py").write_text(helper)
         (tmp_path / "other.py").write_text(other)
         digest._read.cache_clear()
-        digest.code_digest.cache_clear()
-        return digest.code_digest("misrank.step")
+        digest.code_of.cache_clear()
+        return digest.code_of("misrank.step").digest
 
     first = digest_with("def f(): return 1")
     assert first == digest_with('"""Doc."""\ndef f():\n    "Doc."\n    return (1)  # why', "x = 1")
@@ -257,10 +257,10 @@ def test_a_steps_digest_follows_its_code_and_nothing_else(tmp_path, monkeypatch)
 
 
 def test_model_steps_do_not_depend_on_the_analysis():
-    modules = digest.dependencies(*(f"misrank.steps.{rule}" for rule in MODEL_RULES))
-    assert "misrank.engine.execute" in modules
-    later = ("misrank.analysis", "misrank.report", "misrank.workflow.config", "misrank.workflow")
-    assert [module for module in modules if module.startswith(later)] == []
+    files = digest.code_of(*(f"misrank.steps.{rule}" for rule in MODEL_RULES)).files
+    assert "engine/execute.py" in files
+    later = ("scoring/metrics", "analysis", "report", "paper", "workflow", "discovery/registry")
+    assert [file for file in files if file.startswith(later)] == []
 
 
 def test_the_steps_after_a_shard_start_without_torch():

@@ -277,7 +277,7 @@ def test_recorded_attempts_replay_through_the_public_interface(study, condition)
 
 def outputs(study):
     files = [path.relative_to(study.results) for path in study.results.rglob("*") if path.is_file()]
-    others = ("logs", "provenance", "settings.yaml", ".run.lock", ".jobs.lock")
+    others = ("logs", "provenance", "settings.yaml", ".run.lock", ".hashes")
     return [path for path in files if path.parts[0] not in others]
 
 
