@@ -4,7 +4,7 @@ BIN := .venv/bin
 PEER := .venv-peer/bin
 READY := .venv/installed
 
-.PHONY: run test lint format bench bench-engine bench-scaling faults slurm
+.PHONY: run test lint format bench bench-engine bench-scaling faults slurm staleness
 
 # The default study. Pass more to Snakemake as ARGS="--configfile resources/paper.yaml".
 run: $(READY)
@@ -38,6 +38,9 @@ bench-scaling: $(READY)
 
 faults: $(READY)
 	PYTHONPATH=tests unshare --map-root-user --mount $(BIN)/python checks/faults.py $(ARGS)
+
+staleness: $(READY)
+	PYTHONPATH=tests $(BIN)/python checks/staleness.py $(ARGS)
 
 # Needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2.
 slurm: $(READY)

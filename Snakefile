@@ -11,6 +11,16 @@ report: "resources/captions/study.rst"
 
 
 include: "rules/common.smk"
+
+
+# Every other rule is this one, with files and settings of its own. workflow/rules.py adds the rest.
+rule step:
+    shell:
+        # The job is too long for an argument, but the shell's own `printf` has no such limit.
+        "printf %s {params.job:q} | {params.python:q} -m misrank.runtime "
+        "misrank.steps.{params.step} {threads} {log:q}"
+
+
 include: "rules/models.smk"
 include: "rules/prompts.smk"
 include: "rules/activations.smk"

@@ -1,4 +1,4 @@
-rule cache_mean_bank:
+use rule step as cache_mean_bank with:
     """Average every source's output over the bank."""
     input:
         model_files(),
@@ -7,11 +7,9 @@ rule cache_mean_bank:
         mean_bank=TASK / "mean_bank.h5",
     params:
         settings=lambda w: study.model_settings(w.task),
-    shell:
-        RUN
 
 
-rule cache_activations:
+use rule step as cache_activations with:
     """Store the intact run of a split's prompts and donors."""
     input:
         model_files(),
@@ -20,5 +18,3 @@ rule cache_activations:
         activations=TASK / "activations/{split}.h5",
     params:
         settings=lambda w: study.model_settings(w.task),
-    shell:
-        RUN

@@ -1,4 +1,4 @@
-rule compute_scores:
+use rule step as compute_scores with:
     """Compute every metric for every circuit and prompt."""
     input:
         prompts=TASK / "prompts.h5",
@@ -7,11 +7,9 @@ rule compute_scores:
         scores=TASK / "scores.h5",
     params:
         settings={"metrics": study.metrics},
-    shell:
-        RUN
 
 
-rule find_pairs:
+use rule step as find_pairs with:
     """Pair equal-size circuits, and order each pair by Q and by F."""
     input:
         scores=TASK / "scores.h5",
@@ -20,11 +18,9 @@ rule find_pairs:
         pairs=TASK / "pairs.h5",
     params:
         settings=lambda w: study[w.task].tolerance,
-    shell:
-        RUN
 
 
-rule bootstrap_pairs:
+use rule step as bootstrap_pairs with:
     """Resample the prompts, to see which misrankings are more than noise."""
     input:
         scores=TASK / "scores.h5",
@@ -32,16 +28,10 @@ rule bootstrap_pairs:
     output:
         bootstrap=TASK / "bootstrap.h5",
     params:
-        settings=lambda w: {
-            "draws": study[w.task].suite.bootstrap_draws,
-            **cfg.bootstrap.model_dump(),
-            **study[w.task].tolerance,
-        },
-    shell:
-        RUN
+        settings=lambda w: study.resampling(w.task),
 
 
-rule write_tables:
+use rule step as write_tables with:
     """Gather every task's results into the tables."""
     input:
         **study.task_files(study.tasks, "scores", "pairs", "bootstrap"),
@@ -55,5 +45,3 @@ rule write_tables:
             "bands": cfg.edits.bands,
             "large_deficit_pp": cfg.analysis.large_deficit_pp,
         },
-    shell:
-        RUN

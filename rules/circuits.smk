@@ -1,4 +1,4 @@
-rule load_reference:
+use rule step as load_reference with:
     """Check a task's reference, and add the empty and full circuits."""
     input:
         model_files("architecture"),
@@ -9,11 +9,9 @@ rule load_reference:
     params:
         settings=lambda w: {"graph": str(SHAPES[study[w.task].spec.model].graph)},
         given=lambda w: study.resources([f"references/{w.task}.txt"]),
-    shell:
-        RUN
 
 
-rule edit_reference:
+use rule step as edit_reference with:
     """Draw the candidate masks of a block of seeds."""
     input:
         reference=TASK / "circuits/reference.json",
@@ -25,5 +23,3 @@ rule edit_reference:
             "bands": sorted(cfg.edits.bands, key=str),
             "seed_offset": study[w.task].suite.edit_seed_offset,
         },
-    shell:
-        RUN

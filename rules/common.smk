@@ -1,11 +1,8 @@
-# workflow/rules.py gives each rule its log, environment and resources, and explains its `params`.
 from misrank.analysis.tables import TABLES as EVERY_TABLE
 from misrank.discovery.registry import METHODS
-from misrank.report.labels import task_label
 from misrank.tasks.frozen import SCORED_SPLITS
 from misrank.tasks.registry import SHAPES
 from misrank.tasks.splits import DONORS
-from misrank.workflow.rules import RUN
 from misrank.workflow.snakemake_internals import attach
 from misrank.workflow.study import SUITES
 
@@ -14,6 +11,7 @@ cfg = study.config
 
 RESULTS = study.results
 TASK = RESULTS / "tasks/{task}"
+REDRAWN = TASK / "redrawn/{seed}_{donors}"  # a task's prompts under another seed or other donors
 TABLES = RESULTS / "tables"
 ALL_TABLES = [TABLES / f"{name}.csv" for name in EVERY_TABLE]
 CACHES = {
@@ -24,6 +22,7 @@ CACHES = {
 }
 
 CASES = study.of_suite("interpbench")
+EDITED = study.where(lambda task: task.edits)
 DISCOVERING = study.where(lambda task: task.discovery.methods)
 TEMPLATE_TASKS = study.pattern(study.where(lambda task: task.spec.builder))
 FILE_TASKS = study.pattern(study.where(lambda task: not task.spec.builder))
@@ -46,6 +45,16 @@ wildcard_constraints:
 def model_files(*kinds):
     """An input function, by default for what it takes to run a task's model."""
     return unpack(lambda w: study.exported(w.task, *(kinds or ["architecture", "weights"])))
+
+
+def redrawn(tasks, seeds, kinds, splits):
+    """For each kind of donor, those tasks' and seeds' prompts and shards."""
+    files = {"prompts": "prompts.h5"} | {split: f"logits/{split}.h5" for split in splits}
+    return {
+        f"{donors}_{name}": expand(REDRAWN / path, task=tasks, seed=seeds, donors=donors)
+        for donors in kinds
+        for name, path in files.items()
+    }
 
 
 def tables_of(writer):

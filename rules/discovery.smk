@@ -1,4 +1,4 @@
-rule freeze_discovery_prompts:
+use rule step as freeze_discovery_prompts with:
     """Draw the prompts of a block of discovery seeds."""
     input:
         model_files("architecture", "tokenizer"),
@@ -8,19 +8,11 @@ rule freeze_discovery_prompts:
     wildcard_constraints:
         task=TEMPLATE_TASKS,
     params:
-        settings=lambda w: {
-            "builder": study[w.task].spec.builder,
-            "seeds": study[w.task].discovery_blocks[w.block],
-            "prompts": study[w.task].discovery.prompts,
-            "donor_draws": 1,
-            **cfg.prompts.model_dump(include={"seed", "donors"}),
-        },
+        settings=lambda w: study.template_settings(w.task) | study.seed_settings(w.task, w.block),
         given=lambda w: study.word_lists(w.task),
-    shell:
-        RUN
 
 
-rule search_circuits:
+use rule step as search_circuits with:
     """Run a discovery method, and keep all its scores or deletions."""
     input:
         model_files(),
@@ -29,11 +21,9 @@ rule search_circuits:
         searches=TASK / "discovery/{method}/{block}.h5",
     params:
         settings=lambda w: study.search_settings(w.task, w.method),
-    shell:
-        RUN
 
 
-rule extract_circuits:
+use rule step as extract_circuits with:
     """Take a circuit of the wanted size from each search."""
     input:
         searches=TASK / "discovery/{method}/{block}.h5",
@@ -42,11 +32,9 @@ rule extract_circuits:
         circuits=TASK / "circuits/{method}/{block}.json",
     params:
         settings=lambda w: {"size": study[w.task].discovery.size},
-    shell:
-        RUN
 
 
-rule draw_random_circuits:
+use rule step as draw_random_circuits with:
     """Draw random circuits of the same size, for the methods to beat."""
     input:
         reference=TASK / "circuits/reference.json",
@@ -57,14 +45,12 @@ rule draw_random_circuits:
             "size": study[w.task].discovery.size,
             "seeds": study[w.task].discovery_blocks[w.block],
         },
-    shell:
-        RUN
 
 
 # A rule for each task, since its outputs depend on its methods and seeds.
 for key in DISCOVERING:
 
-    rule:
+    use rule step as write_circuits with:
         name:
             f"write_circuits_{key.replace('-', '_')}"
         input:
@@ -74,5 +60,3 @@ for key in DISCOVERING:
             **study.found_circuits(key),
         params:
             step="write_circuits",
-        shell:
-            RUN

@@ -1,4 +1,4 @@
-rule import_case:
+use rule step as import_case with:
     """Import a published InterpBench model, and the list of its native nodes."""
     output:
         architecture=RESULTS / "models/case_{case}/architecture.json",
@@ -6,11 +6,9 @@ rule import_case:
         case=RESULTS / "models/case_{case}/case.json",
     params:
         given=lambda w: {"folder": study.case_folder(w.case)},
-    shell:
-        RUN
 
 
-rule train_stand_in:
+use rule step as train_stand_in with:
     """Train a stand-in for an InterpBench case."""
     output:
         architecture=RESULTS / "models/stand-in_{case}/architecture.json",
@@ -18,21 +16,17 @@ rule train_stand_in:
         case=RESULTS / "models/stand-in_{case}/case.json",
     params:
         settings={"seed": cfg.models.stand_in_seed},
-    shell:
-        RUN
 
 
-rule close_nodes:
+use rule step as close_nodes with:
     """Turn a case's native nodes into their outgoing-edge closure."""
     input:
         model_files("architecture", "case"),
     output:
         closure=TASK / "closure/unvalidated.json",
-    shell:
-        RUN
 
 
-rule validate_closure:
+use rule step as validate_closure with:
     """Check a closure against a node-level run, and make it the reference."""
     input:
         model_files("architecture", "weights", "case"),
@@ -45,11 +39,9 @@ rule validate_closure:
         task=study.pattern(CASES),
     params:
         settings=lambda w: study.model_settings(w.task) | {"dtype": "float64"},
-    shell:
-        RUN
 
 
-rule write_case_tables:
+use rule step as write_case_tables with:
     """Tabulate the closures and the stand-ins."""
     input:
         cases=[study.exported(task, "case")["case"] for task in CASES],
@@ -58,5 +50,3 @@ rule write_case_tables:
         **tables_of("write_case_tables"),
     params:
         settings={"tasks": [study[task].labels for task in CASES]},
-    shell:
-        RUN

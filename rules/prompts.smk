@@ -1,4 +1,4 @@
-rule freeze_prompts:
+use rule step as freeze_prompts with:
     """Draw a task's prompts, splits and donors."""
     input:
         model_files("architecture", "tokenizer"),
@@ -7,7 +7,5 @@ rule freeze_prompts:
     wildcard_constraints:
         task=TEMPLATE_TASKS,
     params:
-        settings=lambda w: study.template_settings(w.task),
+        settings=lambda w: study.template_settings(w.task) | cfg.prompts.model_dump(),
         given=lambda w: study.word_lists(w.task),
-    shell:
-        RUN

@@ -1,9 +1,8 @@
 REPLICATION = RESULTS / "replication"
-REDRAWN = TASK / "redrawn/{seed}_{donors}"  # a task's prompts under another seed or other donors
 HUMAN = study.of_suite("human")
 
 
-rule compare_with_paper:
+use rule step as compare_with_paper with:
     """Set our figures beside the paper's."""
     input:
         **study.task_files(HUMAN + CASES, "scores", "pairs"),
@@ -12,40 +11,29 @@ rule compare_with_paper:
     output:
         replication=REPLICATION / "replication.csv",
     params:
-        settings=study.resampling_settings(HUMAN + CASES),
-    shell:
-        RUN
+        settings=study.resampling_settings(HUMAN + CASES) | cfg.bootstrap.model_dump(),
 
 
-rule plot_replication:
+use rule step as plot_replication with:
     """Draw our misranking rates beside the paper's."""
     input:
         replication=REPLICATION / "replication.csv",
     output:
         figure=REPLICATION / "replication.png",
-    shell:
-        RUN
 
 
-rule redraw_prompts:
+use rule freeze_prompts as redraw_prompts with:
     """Draw a task's prompts under another seed, or with other donors."""
-    input:
-        model_files("architecture", "tokenizer"),
     output:
         prompts=REDRAWN / "prompts.h5",
-    wildcard_constraints:
-        task=TEMPLATE_TASKS,
     params:
         step="freeze_prompts",
         settings=lambda w: study.template_settings(w.task)
+        | cfg.prompts.model_dump()
         | {"seed": int(w.seed), "donors": w.donors},
-        given=lambda w: study.word_lists(w.task),
-    shell:
-        RUN
 
 
-rule cache_redrawn:
-    """Store their intact run."""
+use rule cache_activations as cache_redrawn with:
     input:
         model_files(),
         prompts=REDRAWN / "prompts.h5",
@@ -53,12 +41,9 @@ rule cache_redrawn:
         activations=REDRAWN / "activations/{split}.h5",
     params:
         step="cache_activations",
-        settings=lambda w: study.model_settings(w.task),
-    shell:
-        RUN
 
 
-rule score_redrawn:
+use rule step as score_redrawn with:
     """Run a task's circuits on one split of redrawn prompts, under resampling alone."""
     input:
         model_files(),
@@ -72,50 +57,26 @@ rule score_redrawn:
     params:
         step="score_circuits",
         settings=lambda w: study.model_settings(w.task) | {"interventions": ["resample"]},
-    shell:
-        RUN
 
 
-rule requalify_pairs:
+use rule step as requalify_pairs with:
     """Count the misrankings that survive when Q takes counterfactual donors."""
     input:
         **study.task_files(HUMAN, "scores", "pairs", "bootstrap"),
-        prompts=expand(
-            REDRAWN / "prompts.h5", task=HUMAN, seed=cfg.prompts.seed, donors="counterfactual"
-        ),
-        shards=expand(
-            REDRAWN / "logits/test.h5", task=HUMAN, seed=cfg.prompts.seed, donors="counterfactual"
-        ),
+        **redrawn(HUMAN, [cfg.prompts.seed], ["counterfactual"], ["test"]),
     output:
         counterfactual_q=REPLICATION / "counterfactual_q.csv",
     params:
         settings=study.resampling_settings(HUMAN),
-    shell:
-        RUN
 
 
-rule vary_greater_than:
+use rule step as vary_greater_than with:
     """Repeat Greater-Than under resampling on fresh prompts, and under other conventions."""
     input:
-        **{
-            f"{donors}_{name}": expand(
-                REDRAWN / path,
-                task="greater_than",
-                seed=cfg.replication.prompt_seeds,
-                donors=donors,
-            )
-            for donors in ("same_split", "counterfactual")
-            for name, path in {
-                "prompts": "prompts.h5",
-                "validation": "logits/validation.h5",
-                "test": "logits/test.h5",
-            }.items()
-        },
+        **redrawn(["greater_than"], cfg.replication.prompt_seeds, DONORS, SCORED_SPLITS),
         circuits=lambda w: study.circuit_files("greater_than", ["edit"]),
     output:
         greater_than_samples=REPLICATION / "greater_than_samples.csv",
     params:
         settings=lambda w: study.resampling_settings(["greater_than"])
         | cfg.replication.model_dump(),
-    shell:
-        RUN

@@ -1,4 +1,4 @@
-rule plot_bands:
+use rule step as plot_bands with:
     """Draw misranking by edit band."""
     input:
         misranking_by_band=TABLES / "misranking_by_band.csv",
@@ -11,11 +11,9 @@ rule plot_bands:
         ),
     params:
         settings={"titles": study.titles},
-    shell:
-        RUN
 
 
-rule plot_scatter:
+use rule step as plot_scatter with:
     """Draw faithfulness against quality."""
     input:
         circuits=TABLES / "circuits.csv",
@@ -30,11 +28,9 @@ rule plot_scatter:
         ),
     params:
         settings=lambda w: {"title": study[w.task].spec.title, "task": study[w.task].name},
-    shell:
-        RUN
 
 
-rule plot_methods:
+use rule step as plot_methods with:
     """Draw the discovery methods side by side."""
     input:
         misranking=TABLES / "misranking.csv",
@@ -45,11 +41,9 @@ rule plot_methods:
         ),
     params:
         settings={"titles": study.titles},
-    shell:
-        RUN
 
 
-rule plot_restoration:
+use rule step as plot_restoration with:
     """Draw the repair rate beside both controls."""
     input:
         restoration_summary=TABLES / "restoration_summary.csv",
@@ -57,11 +51,9 @@ rule plot_restoration:
         figure=shown(
             "figures/restoration.png", "plot_restoration", "Context restoration", figure="rates"
         ),
-    shell:
-        RUN
 
 
-rule summarise:
+use rule step as summarise with:
     """Write the short account that ends a run."""
     input:
         misranking=TABLES / "misranking.csv",
@@ -72,35 +64,23 @@ rule summarise:
     output:
         summary=shown("summary.txt", "summary", "Findings", file="summary"),
     params:
-        settings={
-            "metric": study.metrics[0],
-            "titles": study.titles,
-            "seeds": len(cfg.edits.seeds),
-        },
-    shell:
-        RUN
+        settings={"metric": study.metrics[0], "titles": study.titles, "seeds": len(cfg.edits.seeds)},
 
 
-rule write_report:
+use rule step as write_report with:
     """Put the findings, figures, tables and worst pairs on one offline page."""
     input:
         **study.task_files(study.tasks, "scores", "prompts"),
         summary=RESULTS / "summary.txt",
         tables=ALL_TABLES,
         scatter=expand(rules.plot_scatter.output, task=study.tasks),
-        bands=expand(
-            rules.plot_bands.output, metric=study.metrics if study.where(lambda t: t.edits) else []
-        ),
+        bands=expand(rules.plot_bands.output, metric=study.metrics if EDITED else []),
         methods=expand(rules.plot_methods.output, metric=study.metrics if DISCOVERING else []),
         restoration=rules.plot_restoration.output if study.restored_suites else [],
     output:
         report=RESULTS / "report.html",
     params:
         settings={
-            "tasks": {key: plan.name for key, plan in study.plans.items()},
-            "titles": {
-                key: task_label(plan.spec.title, plan.weights) for key, plan in study.plans.items()
-            },
+            "tasks": {key: own.labels for key, own in study.plans.items()},
+            "titles": study.titles,
         },
-    shell:
-        RUN

@@ -2,7 +2,7 @@
 # an empty record. So no checkpoint is needed, and a dry run shows the whole study.
 
 
-rule find_cases:
+use rule step as find_cases with:
     """List a task's misrankings that qualify for restoration."""
     input:
         prompts=TASK / "prompts.h5",
@@ -11,29 +11,21 @@ rule find_cases:
     output:
         cases=TASK / "restoration/qualifying.json",
     params:
-        settings=lambda w: {
-            "min_deficit_pp": cfg.restoration.min_deficit_pp,
-            **study[w.task].tolerance,
-        },
-    shell:
-        RUN
+        settings=lambda w: study[w.task].tolerance
+        | {"min_deficit_pp": cfg.restoration.min_deficit_pp},
 
 
-rule select_cohort:
+use rule step as select_cohort with:
     """Draw a suite's cohort, and freeze it."""
     input:
-        cases=lambda w: expand(
-            TASK / "restoration/qualifying.json", task=study.restored_tasks(w.suite)
-        ),
+        cases=lambda w: expand(rules.find_cases.output, task=study.restored_tasks(w.suite)),
     output:
         cohort=RESULTS / "cohorts/{suite}.json",
     params:
         settings=lambda w: study.cohort_settings(w.suite),
-    shell:
-        RUN
 
 
-rule restore_cases:
+use rule step as restore_cases with:
     """Search a share of a task's cases, under the real restoration and both controls."""
     input:
         model_files(),
@@ -49,11 +41,9 @@ rule restore_cases:
             | study[w.task].tolerance,
             **study.model_settings(w.task),
         },
-    shell:
-        RUN
 
 
-rule write_restoration_tables:
+use rule step as write_restoration_tables with:
     """Tabulate the cohort, the attempts, and the rates beside their controls."""
     input:
         cohorts=expand(RESULTS / "cohorts/{suite}.json", suite=study.restored_suites),
@@ -66,5 +56,3 @@ rule write_restoration_tables:
             "levels": cfg.restoration.levels,
             "confidence": cfg.bootstrap.confidence,
         },
-    shell:
-        RUN

@@ -1,4 +1,4 @@
-rule score_circuits:
+use rule step as score_circuits with:
     """A shard: run some circuits on both splits, under every intervention."""
     input:
         model_files(),
@@ -8,5 +8,3 @@ rule score_circuits:
         logits=TASK / "logits/{shard}.h5",
     params:
         settings=lambda w: study.model_settings(w.task) | cfg.scoring.model_dump(),
-    shell:
-        RUN

@@ -1,4 +1,4 @@
-rule read_prompts:
+use rule step as read_prompts with:
     """Read a user's prompt file, and deal it into splits."""
     input:
         model_files("architecture", "tokenizer"),
@@ -8,15 +8,10 @@ rule read_prompts:
         task=FILE_TASKS,
     params:
         settings=lambda w: study.reading_settings(w.task),
-        given=lambda w: {
-            "prompt_file": study[w.task].user.prompts,
-            "seen_file": study[w.task].user.seen,
-        },
-    shell:
-        RUN
+        given=lambda w: study[w.task].user.model_dump(include={"prompts", "seen"}),
 
 
-rule sample_discovery_prompts:
+use rule step as sample_discovery_prompts with:
     """Give each seed a sample of a user's discovery prompts."""
     input:
         model_files("tokenizer"),
@@ -26,15 +21,10 @@ rule sample_discovery_prompts:
     wildcard_constraints:
         task=FILE_TASKS,
     params:
-        settings=lambda w: {
-            "seeds": study[w.task].discovery_blocks[w.block],
-            "prompts": study[w.task].discovery.prompts,
-        },
-    shell:
-        RUN
+        settings=lambda w: study.seed_settings(w.task, w.block),
 
 
-rule read_circuit:
+use rule step as read_circuit with:
     """Read one of a user's circuits, or the reference if there is one, with the anchors."""
     input:
         model_files("architecture"),
@@ -46,11 +36,9 @@ rule read_circuit:
     params:
         settings=lambda w: study.circuit_settings(w.task, w.shard),
         given=lambda w: {"circuit_file": study.circuit_file(w.task, w.shard)},
-    shell:
-        RUN
 
 
-rule write_verdicts:
+use rule step as write_verdicts with:
     """Rank each user task's circuits, and say whether faithfulness agrees."""
     input:
         **study.task_files(study.of_suite("user"), "scores", "prompts"),
@@ -58,11 +46,4 @@ rule write_verdicts:
         **tables_of("write_verdicts"),
         texts=RESULTS / "tasks/verdicts.json",
     params:
-        settings={
-            **study.resampling_settings(study.of_suite("user")),
-            "seen": sorted(
-                study.where(lambda task: task.user and (task.user.seen or task.user.task))
-            ),
-        },
-    shell:
-        RUN
+        settings=study.resampling_settings(study.of_suite("user")),

@@ -9,7 +9,7 @@ import pytest
 
 from misrank import Circuit
 from misrank.analysis import circuit_tables, pair_tables
-from misrank.analysis.bootstrap import bootstrap
+from misrank.analysis.bootstrap import Resampling, bootstrap
 from misrank.analysis.cells import TaskResult
 from misrank.analysis.pairs import find_pairs
 from misrank.core.graph import Graph
@@ -69,7 +69,9 @@ def result(*members, task="t", draws=200):
         values["test"][:, 0, index], values["validation"][:, 1, index] = more or (kl, q)
     scores = Scores(identities, ["kl", "agreement"], values, {"test": 1.0})
     pairs = find_pairs(entries, scores, TOLERANCE)
-    resampled = bootstrap(scores, pairs, TOLERANCE, draws, 0.95, np.random.default_rng(0))
+    resampled = bootstrap(
+        scores, pairs, Resampling(TOLERANCE, draws, 0.95), np.random.default_rng(0)
+    )
     return TaskResult("human", task, "published", ["edit"], entries, scores, pairs, resampled)
 
 

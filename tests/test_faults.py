@@ -52,7 +52,7 @@ def test_a_run_that_was_killed_twice_gives_the_same_tables(study, copy):
 
 
 def test_the_jobs_of_a_killed_run_keep_the_folder_until_they_end(tmp_path):
-    code = "import pathlib, misrank.storage.locks as l\nwith l.lock_for_job(pathlib.Path()): input('on')"
+    code = "from misrank.storage.locks import *\nwith lock_for_job(Path()): input('on')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) as job:
         assert job.stdout.read(2) == b"on"

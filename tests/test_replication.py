@@ -11,6 +11,7 @@ import torch
 from matplotlib.image import imread
 
 import misrank
+from misrank.analysis.bootstrap import Resampling
 from misrank.core.tolerance import Tolerance
 from misrank.paper.figures import FIGURES, Estimate
 from misrank.paper.samples import TaskSample, weighted_median
@@ -62,7 +63,9 @@ def test_a_draw_pairs_its_candidates_with_each_other_and_not_with_themselves(stu
     tolerance, rng = Tolerance(1e-12, 1e-9), np.random.default_rng(0)
     for values in scores.values.values():  # a stand-in's own scores differ between processors
         values[:] = rng.integers(2, size=values.shape)
-    sample = TaskSample(entries, scores, read_pairs(task / "pairs.h5"), tolerance, 30, rng)
+    sample = TaskSample(
+        entries, scores, read_pairs(task / "pairs.h5"), Resampling(tolerance, 30, 0.95), rng
+    )
     weight, misranked, _ = sample.cell(["edit"], "C-C", None, "zero", "kl")
     counts, q, f = sample._counts["edit"].astype(int), sample._q, sample._f[2, 0]
     assert counts.max() > 1 and len(set(counts.sum(0))) == 1 and misranked.any()

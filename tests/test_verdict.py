@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from misrank import Circuit
+from misrank.analysis.bootstrap import Resampling
 from misrank.analysis.verdict import Comparison
 from misrank.core.graph import Graph
 from misrank.core.inventory import Entry
@@ -30,7 +31,7 @@ def compare(q_gap, kl_gaps):
     values["validation"][:, 0, 0] = np.broadcast_arrays(*kl_gaps, NOISE)[:3]
     scores = Scores([entry.circuit.identity for entry in entries], ["kl", "agreement"], values, {})
     comparison = Comparison(
-        entries, scores, Tolerance(1e-6, 1e-6), 2000, 0.95, np.random.default_rng(0)
+        entries, scores, Resampling(Tolerance(1e-6, 1e-6), 2000, 0.95), np.random.default_rng(0)
     )
     return pd.DataFrame(comparison.ranking()), pd.DataFrame(comparison.verdicts())
 

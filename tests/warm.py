@@ -10,6 +10,7 @@ import socket
 import sys
 
 _LIBRARIES = "h5py matplotlib.figure pandas pydantic snakemake.cli snakemake.workflow torch._dynamo"
+_LIBRARIES += " filelock pydantic.main rich.table scipy.stats"
 
 
 def start(folder):

@@ -70,6 +70,14 @@ def warm_python():
     return python
 
 
+def pending_jobs(output):
+    """How many jobs of each rule a run would start, from the output of a dry run."""
+    stats = output.partition("Job stats:")[2].partition("\ntotal")[0]
+    counts = {rule: int(n) for rule, n in re.findall(r"^(\w+) +(\d+)$", stats, re.MULTILINE)}
+    assert counts or "Nothing to be done" in output, output
+    return {rule: count for rule, count in counts.items() if rule not in ("all", "tables")}
+
+
 class Workspace:
     def __init__(self, folder, settings):
         self.folder, self.settings, self.checkout = folder, deepcopy(settings), ROOT
@@ -122,12 +130,7 @@ class Workspace:
         return done.stdout
 
     def pending(self, *targets):
-        """How many jobs of each rule a run would start."""
-        output = self.snakemake(*targets, "--dry-run")
-        stats = output.partition("Job stats:")[2].partition("\ntotal")[0]
-        counts = {rule: int(n) for rule, n in re.findall(r"^(\w+) +(\d+)$", stats, re.MULTILINE)}
-        assert counts or "Nothing to be done" in output, output
-        return {rule: count for rule, count in counts.items() if rule not in ("all", "tables")}
+        return pending_jobs(self.snakemake(*targets, "--dry-run"))
 
     def table(self, name):
         return pd.read_csv(self.results / "tables" / f"{name}.csv", dtype={"seeds": str})

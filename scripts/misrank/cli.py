@@ -5,7 +5,7 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,9 +21,13 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--version", action="version", version=version("misrank"))
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    about = "rank your circuits on held-out prompts, and see whether faithfulness agrees"
-    compare = commands.add_parser("compare", help=about, description=about.capitalize() + ".")
-    add = compare.add_argument
+    def command(name: str, about: str, usage: str | None = None) -> Callable[..., object]:
+        sentence = about.capitalize() + "."
+        return commands.add_parser(name, help=about, description=sentence, usage=usage).add_argument
+
+    add = command(
+        "compare", "rank your circuits on held-out prompts, and see whether faithfulness agrees"
+    )
     add("--model", required=True, metavar="M", help="a hub name, such as gpt2, or a local folder")
     add("--prompts", required=True, metavar="FILE", help="CSV, TSV, JSON or JSON Lines")
     add(
@@ -43,20 +47,12 @@ def parser() -> argparse.ArgumentParser:
     add("--dtype", choices=["float32", "float64"], default="float32", help="Pythia needs float64")
     add("--cores", metavar="N", default="all", help="how many to use (default: all)")
 
-    about = "write a commented config.yaml to edit"
-    commands.add_parser("init", help=about, description=about.capitalize() + ".").add_argument(
-        "folder", metavar="DIR", type=Path
-    )
+    command("init", "write a commented config.yaml to edit")("folder", metavar="DIR", type=Path)
     about = "run the study in this folder's config.yaml; further arguments go to Snakemake"
-    commands.add_parser(
-        "run",
-        help=about,
-        description=about.capitalize() + ".",
-        usage="misrank run [SNAKEMAKE ARGUMENTS]",
+    command("run", about, "misrank run [SNAKEMAKE ARGUMENTS]")
+    add = command(
+        "audit", "trace a table to its weights, settings, code and versions, and check every hash"
     )
-    about = "trace a table to its weights, settings, code and versions, and check every hash"
-    audit = commands.add_parser("audit", help=about, description=about.capitalize() + ".")
-    add = audit.add_argument
     add("table", metavar="TABLE", help="such as results/tables/misranking.csv, or any other result")
     add("--json", action="store_true", help="print JSON instead")
     add(

@@ -4,15 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+import pydantic
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from misrank.core.errors import MisrankError, nearest
 
@@ -84,22 +77,19 @@ S = TypeVar("S", bound=Section)
 def validate(section: type[S], values: Mapping[str, Any], *where: str) -> S:
     try:
         return section.model_validate(values)
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         raise MisrankError("\n".join(_explain(fault, where) for fault in error.errors())) from None
 
 
+_PLAINER = dict.fromkeys(["model_type", "dict_type"], "should be a section with keys of its own")
+_PLAINER |= {"missing": "is missing", "list_type": "should be a list, in brackets"}
+
+
 def _explain(fault: Any, where: Iterable[str]) -> str:
-    key = ".".join(
-        part for part in (*where, *fault["loc"]) if isinstance(part, str) and part != "[key]"
-    )
+    key = ".".join(x for x in (*where, *fault["loc"]) if isinstance(x, str) and x != "[key]")
     subject = f"The setting `{key}`" if key else "The config"
     problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if fault["type"] in ("model_type", "dict_type"):
-        problem = "should be a section with keys of its own"
-    elif fault["type"] == "missing":
-        problem = "is missing"
-    elif fault["type"] == "list_type":
-        problem = "should be a list, in brackets"
+    problem = _PLAINER.get(fault["type"], problem)
     if not isinstance(fault["input"], Mapping):
         subject += f" has {fault['input']!r}, but"
     return f"{subject} {problem}" + ("" if problem.endswith((".", "?")) else ".")

@@ -1,6 +1,7 @@
 """The paired bootstrap over prompts."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -12,6 +13,12 @@ from misrank.core.tolerance import Floats, Tolerance
 from misrank.scoring.scores import Scores
 
 _CELLS = 2**16  # pairs times draws at a time, which bounds memory and stays in the cache
+
+
+class Resampling(NamedTuple):
+    tolerance: Tolerance
+    draws: int
+    confidence: float
 
 
 @dataclass(frozen=True)
@@ -37,17 +44,16 @@ def resampled_means(values: Floats, draws: int, rng: Generator) -> Floats:
     return means
 
 
-def bootstrap(
-    scores: Scores,
-    pairs: Pairs,
-    tolerance: Tolerance,
-    draws: int,
-    confidence: float,
-    rng: Generator,
-) -> Bootstrap:
+def resampled(scores: Scores, draws: int, rng: Generator) -> tuple[Floats, Floats]:
+    """Q as [circuit, draw], and F as [intervention, metric, circuit, draw]."""
     test_rng, validation_rng = rng.spawn(2)
-    q = resampled_means(scores.q_by_prompt, draws, test_rng)  # [circuit, draw]
-    f = resampled_means(scores.values["validation"], draws, validation_rng)
+    q = resampled_means(scores.q_by_prompt, draws, test_rng)
+    return q, resampled_means(scores.values["validation"], draws, validation_rng)
+
+
+def bootstrap(scores: Scores, pairs: Pairs, resampling: Resampling, rng: Generator) -> Bootstrap:
+    tolerance, draws, confidence = resampling
+    q, f = resampled(scores, draws, rng)
 
     def stays_ordered(a: Floats, b: Floats, order: NDArray[np.int8]) -> NDArray[np.bool_]:
         """Whether the interval of the difference lies on its observed side of a tie."""

@@ -48,9 +48,9 @@ class TaskResult:
 @dataclass(frozen=True)
 class Cell:
     q_order: Order  # [pair]
+    gap_pp: Floats  # [pair]: the gap in Q, in percentage points
     f_order: Order
     test_order: Order
-    gap_pp: Floats  # [pair]: the gap in Q, in percentage points
     supported: NDArray[np.bool_]
     draws: NDArray[np.int64]  # [draw]: how many pairs misrank in each bootstrap draw
     confidence: float
@@ -137,19 +137,11 @@ def select(
         draws = result.bootstrap.misranked[:, :, groups].sum(2)[:, own]
         parts.append((*(array[..., chosen] for array in arrays), draws))
     *columns, task_draws = zip(*parts, strict=True)
-    q_order, gap_pp, f_order, test_order, supported = (np.concatenate(c, -1) for c in columns)
+    q_order, gap_pp, f, test, sure = (np.concatenate(c, -1) for c in columns)
     # Tasks have prompts of their own, so their draws are independent and add up.
-    draws, confidence = np.sum(task_draws, axis=0), scope[0].bootstrap.confidence
+    draws, level = np.sum(task_draws, axis=0), scope[0].bootstrap.confidence
     return {
-        (intervention, metric): Cell(
-            q_order,
-            f_order[i, m],
-            test_order[i, m],
-            gap_pp,
-            supported[i, m],
-            draws[i, m],
-            confidence,
-        )
-        for i, intervention in enumerate(INTERVENTIONS)
+        (name, metric): Cell(q_order, gap_pp, f[i, m], test[i, m], sure[i, m], draws[i, m], level)
+        for i, name in enumerate(INTERVENTIONS)
         for m, metric in enumerate(metrics)
     }

@@ -9,7 +9,6 @@ from misrank.analysis.cells import Row, TaskResult
 from misrank.analysis.pairs import pools
 from misrank.core.circuit import Circuit
 from misrank.core.edits import Band, attainable, band_label, swap_count
-from misrank.core.interventions import INTERVENTIONS
 
 
 def circuits(result: TaskResult) -> Iterator[Row]:
@@ -33,38 +32,22 @@ def scores(result: TaskResult) -> Iterator[Row]:
     means = {split: result.scores.mean(split) for split in result.scores.values}
     for identity in pooled:
         index = result.scores.circuits.index(identity)
-        for split, (i, intervention), (m, metric) in product(
-            means, enumerate(INTERVENTIONS), enumerate(result.scores.metrics)
-        ):
-            yield result.labels | {
-                "circuit": identity,
-                "split": split,
-                "intervention": intervention,
-                "metric": metric,
-                "score": means[split][i, m, index],
-            }
+        for split, (at, cell) in product(means, result.scores.cells()):
+            row = {"circuit": identity, "split": split, **cell, "score": means[split][at][index]}
+            yield result.labels | row
 
 
 def anchors(result: TaskResult) -> Iterator[Row]:
     q, f = result.scores.q, result.scores.mean("validation")
+    facts = {"intact_accuracy": result.scores.intact_accuracy["test"]}
+    facts |= {f"{split}_prompts": v.shape[-1] for split, v in result.scores.values.items()}
     found = {entry.method: entry.circuit for entry in result.entries}
     for anchor in (name for name in ("empty", "reference", "full") if name in found):
         circuit = found[anchor]
         index = result.scores.circuits.index(circuit.identity)
-        for (i, intervention), (m, metric) in product(
-            enumerate(INTERVENTIONS), enumerate(result.scores.metrics)
-        ):
-            yield result.labels | {
-                "anchor": anchor,
-                "circuit": circuit.identity,
-                "size": len(circuit),
-                "intervention": intervention,
-                "metric": metric,
-                "f": f[i, m, index],
-                "q": q[index],
-                "intact_accuracy": result.scores.intact_accuracy["test"],
-                **{f"{split}_prompts": v.shape[-1] for split, v in result.scores.values.items()},
-            }
+        own = {"anchor": anchor, "circuit": circuit.identity, "size": len(circuit)}
+        for at, cell in result.scores.cells():
+            yield result.labels | own | cell | {"f": f[at][index], "q": q[index]} | facts
 
 
 def bands(result: TaskResult, requested: Sequence[Band]) -> Iterator[Row]:

@@ -52,9 +52,8 @@ def apportion(size: int, shares: Mapping[str, float], turn: int) -> dict[str, in
     }
     counts = {key: int(value) for key, value in exact.items()}
     keys = INTERVENTIONS[:: -1 if turn % 2 else 1]
-    for key in sorted(keys, key=lambda key: counts[key] - exact[key])[
-        : size - sum(counts.values())
-    ]:
+    by_remainder = sorted(keys, key=lambda key: counts[key] - exact[key])
+    for key in by_remainder[: size - sum(counts.values())]:
         counts[key] += 1
     return counts
 
@@ -62,9 +61,7 @@ def apportion(size: int, shares: Mapping[str, float], turn: int) -> dict[str, in
 def draw_cohort(cases: Sequence[Case], wanted: Mapping[str, int], seed: int) -> list[Case]:
     """As many of each intervention as are wanted or there are: half R-C, spread over tasks."""
     # A hash and not a shuffle, so that a case's luck does not depend on which others qualify.
-    waiting = sorted(
-        cases, key=lambda case: hashlib.sha256(f"{seed} {case.name}".encode()).digest()
-    )
+    waiting = sorted(cases, key=lambda c: hashlib.sha256(f"{seed} {c.name}".encode()).digest())
     cohort: list[Case] = []
     types: Counter[str] = Counter()
     tasks: Counter[str] = Counter()

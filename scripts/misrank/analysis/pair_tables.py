@@ -2,66 +2,57 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from misrank.analysis.cells import Row, TaskResult, pool_cells, ratio, scopes, select
-from misrank.analysis.pairs import PAIR_TYPES
+from misrank.analysis.cells import Cell, Cells, Row, TaskResult, pool_cells, ratio, scopes, select
+from misrank.analysis.pairs import PAIR_TYPES, Pairs
 from misrank.core.edits import Band, band_label
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.tolerance import at_least
+from misrank.scoring.scores import Scores
+
+
+def _each(labels: Row, cells: Cells) -> Iterator[tuple[Row, Cell]]:
+    for (intervention, metric), cell in cells.items():
+        yield labels | {"intervention": intervention, "metric": metric}, cell
 
 
 def misranking(results: Sequence[TaskResult]) -> Iterator[Row]:
-    for labels, cells in pool_cells(results):
-        for (intervention, metric), cell in cells.items():
-            yield labels | {"intervention": intervention, "metric": metric} | cell.counts()
+    return (row | cell.counts() for pool in pool_cells(results) for row, cell in _each(*pool))
 
 
 def misranking_by_band(results: Sequence[TaskResult], bands: Sequence[Band]) -> Iterator[Row]:
     edited = [result for result in results if "edit" in result.methods]
     for (labels, scope), band, pair_type in product(scopes(edited), bands, PAIR_TYPES):
         row = labels | {"method": "edit", "band": band_label(band), "pair_type": pair_type}
-        for (intervention, metric), cell in select(scope, ["edit"], pair_type, band).items():
-            yield row | {"intervention": intervention, "metric": metric} | cell.counts()
+        for own, cell in _each(row, select(scope, ["edit"], pair_type, band)):
+            yield own | cell.counts()
 
 
 def discovery_misranking(results: Sequence[TaskResult]) -> Iterator[Row]:
     for (labels, scope), pair_type in product(scopes(results), PAIR_TYPES):
         if methods := [method for result in scope for method in result.discovery_methods]:
-            for (intervention, metric), cell in select(scope, methods, pair_type).items():
-                row = {"pair_type": pair_type, "intervention": intervention, "metric": metric}
-                yield labels | row | cell.counts()
+            cells = _each(labels | {"pair_type": pair_type}, select(scope, methods, pair_type))
+            yield from (row | cell.counts() for row, cell in cells)
 
 
 def deficits(results: Sequence[TaskResult], large_pp: float) -> Iterator[Row]:
     quantiles = {"min_pp": 0, "q25_pp": 0.25, "median_pp": 0.5, "q75_pp": 0.75, "max_pp": 1}
-    for labels, cells in pool_cells(results):
-        for (intervention, metric), cell in cells.items():
-            gaps = cell.deficits
-            yield {
-                **labels,
-                "intervention": intervention,
-                "metric": metric,
-                "misranked": len(gaps),
-                "mean_pp": ratio(gaps.sum(), len(gaps)),
-                **{
-                    key: np.quantile(gaps, q) if len(gaps) else np.nan
-                    for key, q in quantiles.items()
-                },
-                "large": at_least(gaps, large_pp).sum(),
-                "large_from_pp": large_pp,
-            }
+    for row, cell in (own for pool in pool_cells(results) for own in _each(*pool)):
+        gaps = cell.deficits
+        row |= {"misranked": len(gaps), "mean_pp": ratio(gaps.sum(), len(gaps))}
+        row |= {key: np.quantile(gaps, q) if len(gaps) else np.nan for key, q in quantiles.items()}
+        yield row | {"large": at_least(gaps, large_pp).sum(), "large_from_pp": large_pp}
 
 
 def metric_errors(results: Sequence[TaskResult]) -> Iterator[Row]:
     for labels, cells in pool_cells(results):
-        for (intervention, metric), cell in cells.items():
+        for row, cell in _each(labels, cells):
             differ = cell.q_order != 0
-            yield labels | {
-                "intervention": intervention,
-                "metric": metric,
+            yield row | {
                 "pairs_with_q_gap": differ.sum(),
                 "misranked": cell.misranked.sum(),
                 "f_ties": (cell.f_order[differ] == 0).sum(),
@@ -88,27 +79,31 @@ def metric_overlap(results: Sequence[TaskResult]) -> Iterator[Row]:
                 }
 
 
+def named(names: Sequence[str], indices: np.ndarray) -> np.ndarray:
+    return np.array(names, dtype=object)[indices]
+
+
+def sides(scores: Scores, pairs: Pairs, i: Any, m: Any, pair: np.ndarray) -> dict[str, np.ndarray]:
+    """The two circuits of some pairs, with their F under an intervention and a metric."""
+    by_q = dict(zip(("better", "worse"), (side[pair] for side in pairs.by_q), strict=True))
+    q, f = scores.q, scores.mean("validation")
+    return {
+        **{side: named(scores.circuits, index) for side, index in by_q.items()},
+        "deficit_pp": 100 * (q[by_q["better"]] - q[by_q["worse"]]),
+        **{f"q_{side}": q[index] for side, index in by_q.items()},
+        **{f"f_{side}": f[i, m, index] for side, index in by_q.items()},
+    }
+
+
 def misranked_pairs(result: TaskResult) -> pd.DataFrame:
     scores, pairs = result.scores, result.pairs
     i, m, pair = np.nonzero(pairs.misranked)
-    better, worse = (side[pair] for side in pairs.by_q)
-    q, f = scores.q, scores.mean("validation")
-
-    def named(names: Sequence[str], indices: np.ndarray) -> np.ndarray:
-        return np.array(names, dtype=object)[indices]
-
     columns = {
         "method": named([group.method for group in pairs.groups], pairs.group[pair]),
         "pair_type": named([group.pair_type for group in pairs.groups], pairs.group[pair]),
         "intervention": named(INTERVENTIONS, i),
         "metric": named(scores.metrics, m),
-        "better": named(scores.circuits, better),
-        "worse": named(scores.circuits, worse),
-        "deficit_pp": 100 * (q[better] - q[worse]),
-        "q_better": q[better],
-        "q_worse": q[worse],
-        "f_better": f[i, m, better],
-        "f_worse": f[i, m, worse],
+        **sides(scores, pairs, i, m, pair),
         "supported": result.bootstrap.supported[i, m, pair],
         "persistent": pairs.test_order[i, m, pair] == pairs.f_order[i, m, pair],
     }

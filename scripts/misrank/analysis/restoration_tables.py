@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,8 @@ from misrank.analysis.pairs import PAIR_TYPES
 from misrank.core.interventions import INTERVENTIONS
 from misrank.restoration.cases import CONDITIONS, Case, Pair
 
-CASE_COLUMNS = (
-    "suite",
-    "task",
-    "better",
-    "worse",
-    "intervention",
-    "condition",
-    "deficit_pp",
-    "attempts",
-    "flipped",
-)
+CASE_COLUMNS = "suite task better worse intervention condition deficit_pp attempts flipped"
+_SUCCESSES = ["confirmed", "unconfirmed"]
 ANY = "any"  # in place of a level
 
 
@@ -43,12 +35,8 @@ class Searched:
 
     @property
     def key(self) -> Row:
-        own = {"better": self.pair.better, "worse": self.pair.worse}
-        return (
-            self.labels
-            | own
-            | {"intervention": self.case.intervention, "condition": self.condition}
-        )
+        own = self.labels | {"better": self.pair.better, "worse": self.pair.worse}
+        return own | {"intervention": self.case.intervention, "condition": self.condition}
 
     def having(self, outcomes: Sequence[str], level: float | str) -> list[Mapping[str, Any]]:
         return [a for a in self.attempts if a["outcome"] in outcomes and level in (ANY, a["level"])]
@@ -87,14 +75,10 @@ def summary(
     searches: Sequence[Searched], levels: Sequence[float], confidence: float
 ) -> Iterator[Row]:
     restored = {one.case.name: one for one in searches if one.condition == "restore"}
-    for labels, scope in _scopes(searches):
-        for condition in CONDITIONS:
-            own = [one for one in scope if one.condition == condition]
-            for level in [ANY, *levels]:
-                row = {"condition": condition, "level": level}
-                yield (
-                    labels | row | _counts(own, level, confidence) | _against(own, restored, level)
-                )
+    for (labels, scope), condition, level in product(_scopes(searches), CONDITIONS, [ANY, *levels]):
+        own = [one for one in scope if one.condition == condition]
+        row = labels | {"condition": condition, "level": level}
+        yield row | _counts(own, level, confidence) | _against(own, restored, level)
 
 
 def _scopes(searches: Sequence[Searched]) -> Iterator[tuple[Row, list[Searched]]]:
@@ -118,6 +102,7 @@ def _scopes(searches: Sequence[Searched]) -> Iterator[tuple[Row, list[Searched]]
 def _counts(own: Sequence[Searched], level: Any, confidence: float) -> Row:
     flipped = [one for one in own if one.confirmed(level)]
     smallest = [one.confirmed(level)[-1] for one in flipped]
+    has_logits = [["logits" in a["groups"] for a in one.confirmed(level)] for one in flipped]
     low, high = wilson(len(flipped), len(own), confidence)
 
     def signed_deficit(searches: Sequence[Searched]) -> float:
@@ -130,19 +115,13 @@ def _counts(own: Sequence[Searched], level: Any, confidence: float) -> Row:
 
     return {
         "cases": len(own),
-        "flipped_on_validation": sum(
-            bool(s.having(["confirmed", "unconfirmed"], level)) for s in own
-        ),
+        "flipped_on_validation": sum(bool(s.having(_SUCCESSES, level)) for s in own),
         "flipped": len(flipped),
         "rate": ratio(len(flipped), len(own)),
         "rate_low": low,
         "rate_high": high,
-        "with_logits": sum(
-            any("logits" in a["groups"] for a in s.confirmed(level)) for s in flipped
-        ),
-        "only_with_logits": sum(
-            all("logits" in a["groups"] for a in s.confirmed(level)) for s in flipped
-        ),
+        "with_logits": sum(map(any, has_logits)),
+        "only_with_logits": sum(map(all, has_logits)),
         "median_groups": median([len(attempt["groups"]) for attempt in smallest]),
         "median_edges": median([attempt["edges"] for attempt in smallest]),
         "median_margin": median([one.pair.margin for one in own]),

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations, product
+from itertools import combinations
 from statistics import NormalDist
 
 import numpy as np
 from numpy.random import Generator
 
-from misrank.analysis.bootstrap import interval, resampled_means
+from misrank.analysis.bootstrap import Resampling, interval, resampled
 from misrank.analysis.cells import Row
 from misrank.analysis.misranked import correct, misranked
 from misrank.core.circuit import Circuit
-from misrank.core.interventions import INTERVENTIONS
 from misrank.core.inventory import Entry
-from misrank.core.tolerance import Floats, Tolerance
+from misrank.core.tolerance import Floats
 from misrank.scoring.scores import Scores
 
 POWER = 0.8  # the chance that `prompts_needed` prompts would settle a gap of the size seen
@@ -22,18 +21,10 @@ POWER = 0.8  # the chance that `prompts_needed` prompts would settle a gap of th
 
 class Comparison:
     def __init__(
-        self,
-        entries: Sequence[Entry],
-        scores: Scores,
-        tolerance: Tolerance,
-        draws: int,
-        confidence: float,
-        rng: Generator,
+        self, entries: Sequence[Entry], scores: Scores, resampling: Resampling, rng: Generator
     ) -> None:
-        self._scores, self._tolerance, self._confidence = scores, tolerance, confidence
-        test_rng, validation_rng = rng.spawn(2)  # the same draws as the study's bootstrap
-        self._q_draws = resampled_means(scores.q_by_prompt, draws, test_rng)
-        self._f_draws = resampled_means(scores.values["validation"], draws, validation_rng)
+        self._scores, (self._tolerance, draws, self._confidence) = scores, resampling
+        self._q_draws, self._f_draws = resampled(scores, draws, rng)  # as the study's bootstrap
         names: dict[Circuit, list[str]] = {}
         for entry in entries:
             if entry.method in ("reference", "user"):
@@ -46,13 +37,13 @@ class Comparison:
         for circuit, name in self._names.items():
             index = self._index[circuit]
             low, high = interval(self._q_draws[index], self._confidence)
-            own = {
-                "name": name,
-                "circuit": circuit.identity,
-                "size": len(circuit),
+            own = {"name": name, "circuit": circuit.identity, "size": len(circuit)}
+            yield own | {
                 "level": circuit.level,
+                "q": self._scores.q[index],
+                "q_low": low,
+                "q_high": high,
             }
-            yield own | {"q": self._scores.q[index], "q_low": low, "q_high": high}
 
     def verdicts(self) -> Iterator[Row]:
         """For each pair of equal size, the better by Q first."""
@@ -63,12 +54,8 @@ class Comparison:
                 continue
             pair = [self._index[a], self._index[b]]
             q = self._gap(scores.q_by_prompt[pair], self._q_draws[pair], total)
-            for (i, intervention), (m, metric) in product(
-                enumerate(INTERVENTIONS), enumerate(scores.metrics)
-            ):
-                f = self._gap(
-                    scores.values["validation"][i, m, pair], self._f_draws[i, m, pair], total
-                )
+            for at, cell in scores.cells():
+                f = self._gap(scores.values["validation"][at][pair], self._f_draws[at][pair], total)
                 verdict = "agrees" if correct(q["sign"], f["sign"]) else "undecided"
                 verdict = "misranks" if misranked(q["sign"], f["sign"]) else verdict
                 needed = max(q["needed"], f["needed"])
@@ -77,8 +64,7 @@ class Comparison:
                     "worse_name": self._names[b],
                     "better": a.identity,
                     "worse": b.identity,
-                    "intervention": intervention,
-                    "metric": metric,
+                    **cell,
                     "verdict": verdict,
                     "prompts_needed": int(needed) if 0 < needed < math.inf else "",
                     "q_settled": q["sign"] != 0,

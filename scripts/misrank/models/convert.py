@@ -13,23 +13,10 @@ from misrank.models.model import Model
 
 T = TypeVar("T")
 
-_ACTIVATIONS: dict[object, Activation] = {
-    "gelu": "gelu",
-    "gelu_new": "gelu_tanh",
-    "gelu_fast": "gelu_tanh",
-    "gelu_pytorch_tanh": "gelu_tanh",
-    "relu": "relu",
-    "silu": "silu",
-}
-_NORMS: dict[object, NormKind] = {
-    "LN": "layer",
-    "LNPre": "layer",
-    "RMS": "rms",
-    "RMSPre": "rms",
-    None: "none",
-}
-
-
+_ACTIVATIONS: dict[object, Activation] = {"gelu": "gelu", "relu": "relu", "silu": "silu"}
+_ACTIVATIONS |= dict.fromkeys(["gelu_new", "gelu_fast", "gelu_pytorch_tanh"], "gelu_tanh")
+_NORMS: dict[object, NormKind] = {"LN": "layer", "LNPre": "layer", "RMS": "rms", "RMSPre": "rms"}
+_NORMS[None] = "none"
 # Options that change the computation, with the only value that the engine implements.
 _FIXED = {
     "use_attn_scale": True,

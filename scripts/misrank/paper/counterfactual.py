@@ -8,7 +8,6 @@ import numpy as np
 from misrank.analysis.cells import Row, TaskResult
 from misrank.analysis.misranked import correct, misranked
 from misrank.analysis.pairs import PAIR_TYPES
-from misrank.core.interventions import INTERVENTIONS
 from misrank.core.tolerance import Tolerance
 from misrank.scoring.outputs import Outputs, agreement, by_prompt
 
@@ -31,13 +30,12 @@ def requalified(
     }
     for method, pair_type in product(result.methods, PAIR_TYPES):
         chosen = pairs.among([method], pair_type)
-        for i, m in np.ndindex(pairs.f_order.shape[:2]):
+        for (i, m), cell in scores.cells():
             before, supported, now, right = flags[:, i, m, chosen]
             yield result.labels | {
                 "method": method,
                 "pair_type": pair_type,
-                "intervention": INTERVENTIONS[i],
-                "metric": scores.metrics[m],
+                **cell,
                 "pairs": chosen.sum(),
                 "misranked": before.sum(),
                 "survive": (before & now).sum(),

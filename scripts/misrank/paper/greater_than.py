@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from misrank.analysis.bootstrap import bootstrap
+from misrank.analysis.bootstrap import Resampling, bootstrap
 from misrank.analysis.cells import Row, ratio
 from misrank.analysis.pairs import PAIR_TYPES, find_pairs
 from misrank.core.inventory import Entry
 from misrank.core.seeding import stream
-from misrank.core.tolerance import Floats, Tolerance
+from misrank.core.tolerance import Floats
 from misrank.scoring.metrics import pd
 from misrank.scoring.outputs import Metric, Outputs, agreement, kl
 from misrank.scoring.scores import Scores
@@ -46,17 +46,18 @@ def variant_rows(
     runs: Runs,
     donors: str,
     prompt_seed: int,
-    tolerance: Tolerance,
-    draws: int,
-    confidence: float,
+    resampling: Resampling,
     seed: int,
 ) -> Iterator[Row]:
     """For one sample of prompts, and each variant that has these donors."""
     for name, variant in VARIANTS.items():
         if variant.donors != donors or not (scores := _scores(variant, prompts, runs)):
             continue
-        pairs, rng = find_pairs(entries, scores, tolerance), stream(seed, prompt_seed, name)
-        supported = bootstrap(scores, pairs, tolerance, draws, confidence, rng).supported
+        pairs, rng = (
+            find_pairs(entries, scores, resampling.tolerance),
+            stream(seed, prompt_seed, name),
+        )
+        supported = bootstrap(scores, pairs, resampling, rng).supported
         for pair_type in PAIR_TYPES:
             chosen = pairs.among(["edit"], pair_type)
             count = pairs.misranked[0, 0, chosen].sum()

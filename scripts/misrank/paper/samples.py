@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from misrank.analysis.bootstrap import resampled_means
+from misrank.analysis.bootstrap import Resampling, resampled_means
 from misrank.analysis.misranked import misranked
 from misrank.analysis.pairs import Pairs, pools
 from misrank.core.edits import Band, swap_count
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.inventory import Entry
-from misrank.core.tolerance import Floats, Tolerance
+from misrank.core.tolerance import Floats
 from misrank.scoring.scores import Scores
 
 
@@ -31,10 +31,11 @@ class TaskSample:
         entries: Sequence[Entry],
         scores: Scores,
         pairs: Pairs,
-        tolerance: Tolerance,
-        draws: int,
+        how: Resampling,
         rng: Generator,
     ) -> None:
+        tolerance, draws, _ = how
+
         def means(values: Floats) -> Floats:
             drawn = resampled_means(values, draws, rng)
             return np.concatenate([values.mean(-1, keepdims=True), drawn], axis=-1)

@@ -10,7 +10,7 @@ from misrank.storage.plain import plain_text
 
 METHOD_TITLES = {
     "edit": "edit",
-    **{name: method.title for name, method in METHODS.items()},
+    **{key: own.title for key, own in METHODS.items()},
     "user": "yours",
 }
 PAIR_TYPES = {"R-C": "R–C", "C-C": "C–C"}

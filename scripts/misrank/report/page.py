@@ -58,9 +58,7 @@ def _table(name: str, table: pd.DataFrame) -> dict[str, Any]:
     if name == "misranked_pairs":  # so that the rows that are cut are the least telling
         table = table.sort_values("deficit_pp", ascending=False, kind="stable")
     elif name == "misranking":
-        table = table.sort_values(
-            "metric", key=lambda metric: metric != table["metric"].iloc[0], kind="stable"
-        )
+        table = table.sort_values("metric", key=lambda own: own != own.iloc[0], kind="stable")
     if (table["weights"] != "published").any():  # a stand-in's label must not scroll out of sight
         table = table[["weights", *table.columns.drop("weights")]]
     rows = [list(map(_cell, row)) for row in table.head(MAX_ROWS).itertuples(index=False)]

@@ -19,17 +19,10 @@ matplotlib.rcParams["text.parse_math"] = False  # a $ in a task's name stays tex
 # Okabe and Ito's colours, which stay apart under colour blindness, each with a marker of its own.
 BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
 SKY = "#56B4E9"
-INTERVENTION_STYLES = dict(
-    zip(INTERVENTIONS, cycle([(BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (PURPLE, "v"), (RED, "D")]))
-)
-METHOD_STYLES = dict(
-    zip(
-        METHOD_TITLES,
-        cycle(
-            [("0.45", "o"), (BLUE, "s"), (SKY, "D"), (GREEN, "^"), (PURPLE, "v"), ("#5B2C83", "P")]
-        ),
-    )
-)
+_INTERVENTIONS = [(BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (PURPLE, "v"), (RED, "D")]
+_POOLS = [("0.45", "o"), (BLUE, "s"), (SKY, "D"), (GREEN, "^"), (PURPLE, "v"), ("#5B2C83", "P")]
+INTERVENTION_STYLES = dict(zip(INTERVENTIONS, cycle(_INTERVENTIONS)))
+METHOD_STYLES = dict(zip(METHOD_TITLES, cycle(_POOLS)))
 
 
 def message_figure(text: str) -> Figure:

@@ -1,6 +1,7 @@
 """The verdict on a user's circuits, in plain words."""
 
 from collections.abc import Sequence
+from functools import partial
 from textwrap import fill
 
 import pandas as pd
@@ -11,6 +12,7 @@ from misrank.core.wording import counted
 from misrank.report.labels import text_table
 
 _MOST_PAIRS = 6  # that are shown one by one
+_wrap = partial(fill, width=96, break_long_words=False, break_on_hyphens=False)
 
 
 def verdict_text(
@@ -85,10 +87,8 @@ def _pair(cells: pd.DataFrame, validation: int) -> list[str]:
     for metric, own in cells.groupby("metric", sort=False):
         leans = misranked(own["q_gap"], own["f_gap"])
         rows.append([str(metric), *map(_word, own["verdict"], own["prompts_needed"], leans)])
-    parts = [
-        _wrap(f"{lead} Does faithfulness on {validation} other prompts agree?"),
-        text_table(rows),
-    ]
+    question = f"{lead} Does faithfulness on {validation} other prompts agree?"
+    parts = [_wrap(question), text_table(rows)]
     if cells["prompts_needed"].astype(bool).any():
         parts.append(
             _wrap("In brackets: roughly how many validation and test prompts together would tell.")
@@ -102,8 +102,3 @@ def _word(verdict: str, needed: object, disagrees: bool) -> str:
     if verdict != "undecided":
         return verdict.upper() if verdict == "misranks" else verdict
     return "* " * disagrees + (f"can't tell ({needed:,})" if needed else "can't tell (tie)")
-
-
-def _wrap(text: str, initial_indent: str = "", subsequent_indent: str = "") -> str:
-    options = {"initial_indent": initial_indent, "subsequent_indent": subsequent_indent}
-    return fill(text, 96, break_long_words=False, break_on_hyphens=False, **options)  # type: ignore[arg-type]

@@ -24,18 +24,13 @@ def worst_pairs(
         q = scores.q_by_prompt[[scores.circuits.index(first[side]) for side in ("better", "worse")]]
         gap = q[0] - q[1]
         shown = [index for index in np.argsort(-gap, kind="stable")[:PROMPTS] if gap[index] > 0]
-        found.append(
-            {
-                "deficit_pp": first["deficit_pp"],
-                "fooled": sorted(set(cells["metric"] + " under " + cells["intervention"])),
-                "sides": [
-                    _side(better, worse, first["q_better"]),
-                    _side(worse, better, first["q_worse"]),
-                ],
-                "differing_prompts": int((gap != 0).sum()),
-                "prompts": [(test_prompts[index], *q[:, index]) for index in shown],
-            }
+        own = {"deficit_pp": first["deficit_pp"], "differing_prompts": int((gap != 0).sum())}
+        own["fooled"] = sorted(set(cells["metric"] + " under " + cells["intervention"]))
+        own["sides"] = (
+            _side(better, worse, first["q_better"]),
+            _side(worse, better, first["q_worse"]),
         )
+        found.append(own | {"prompts": [(test_prompts[index], *q[:, index]) for index in shown]})
     return found
 
 
@@ -43,10 +38,5 @@ def _side(entry: Entry, other: Entry, q: float) -> dict[str, Any]:
     own = sorted(set(entry.circuit.components) - set(other.circuit.components))
     origin = [f"{key} {entry.origin[key]}" for key in ("swaps", "seed") if key in entry.origin]
     name = entry.origin.get("name") or ", ".join([entry.method, *origin])
-    return {
-        "name": name,
-        "identity": entry.circuit.identity,
-        "q": q,
-        "count": len(own),
-        "components": own[:COMPONENTS],
-    }
+    listed = {"count": len(own), "components": own[:COMPONENTS]}
+    return {"name": name, "identity": entry.circuit.identity, "q": q, **listed}

@@ -17,7 +17,8 @@ def with_halving(step: Callable[[Job], None], job: Job) -> None:
     while True:
         with suppress(*out_of_memory):
             return step(job)
-        if (size := job.batch_size or _most_prompts(job)) == 1:
+        most = max(len(split.sequences) for split in job.prompts().splits.values())
+        if (size := job.batch_size or most) == 1:  # no automatic batch is larger than a split
             raise MisrankError(
                 "The GPU's memory is too small even for one prompt at a time. Use a larger GPU, "
                 "or set `compute.device` to cpu."
@@ -25,10 +26,3 @@ def with_halving(step: Callable[[Job], None], job: Job) -> None:
         logger.warning(f"out of GPU memory; starting again with batches of {size // 2}")
         gc.collect()  # the failed attempt's tensors
         job = replace(job, batch_size=size // 2)
-
-
-def _most_prompts(job: Job) -> int:
-    """No automatic batch is larger."""
-    from misrank.storage.prompts import read_prompts
-
-    return max(len(split.sequences) for split in read_prompts(job.input("prompts")).splits.values())

@@ -8,6 +8,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from misrank.core.inventory import Entry
+from misrank.models.architecture import Architecture
+from misrank.storage.circuits import read_entries
+from misrank.storage.prompts import read_prompts
+from misrank.tasks.frozen import FrozenPrompts
+
 logger = logging.getLogger("misrank")
 REFUSED = 3  # a job's exit status after a message that explains itself
 
@@ -35,6 +41,21 @@ class Job:
 
     def optional(self, name: str) -> Path | None:
         return self.input(name) if name in self.inputs else None
+
+    # What many steps read. Other readers stay with their steps, whose code alone they then are.
+
+    @property
+    def task(self) -> str:
+        return self.wildcards["task"]
+
+    def architecture(self) -> Architecture:
+        return Architecture.read(self.input("architecture"))
+
+    def prompts(self, name: str = "prompts") -> FrozenPrompts:
+        return read_prompts(self.input(name))
+
+    def entries(self, name: str = "circuits") -> list[Entry]:
+        return read_entries(self.inputs[name])
 
 
 class Progress:

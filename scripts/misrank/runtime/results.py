@@ -1,10 +1,11 @@
 """What the steps that gather several tasks' results have in common."""
 
+from misrank.analysis.bootstrap import Resampling
 from misrank.analysis.cells import TaskResult
-from misrank.core.tolerance import Tolerance
+from misrank.core.inventory import Entry
 from misrank.runtime.job import Job, StepSettings
+from misrank.scoring.scores import Scores
 from misrank.storage.analysis import read_bootstrap, read_pairs, read_scores
-from misrank.storage.circuits import read_entries
 
 
 class TaskLabels(StepSettings):
@@ -19,22 +20,20 @@ class TaskLabels(StepSettings):
 
 
 class TaskSettings(TaskLabels):
-    tolerance: Tolerance
-    draws: int
+    resampling: Resampling
+    seed: int
+    seen: bool  # whether a user's prompts are known to be new to the circuits
 
 
 class ResamplingSettings(StepSettings):
     tasks: dict[str, TaskSettings]
-    seed: int
-    confidence: float
+
+
+def read_scored(job: Job, key: str) -> tuple[list[Entry], Scores]:
+    return job.entries(f"{key}_circuits"), read_scores(job.input(f"{key}_scores"))
 
 
 def read_result(job: Job, key: str, task: TaskLabels) -> TaskResult:
-    return TaskResult(
-        **task.labels,
-        methods=task.methods,
-        entries=read_entries(job.inputs[f"{key}_circuits"]),
-        scores=read_scores(job.input(f"{key}_scores")),
-        pairs=read_pairs(job.input(f"{key}_pairs")),
-        bootstrap=read_bootstrap(job.input(f"{key}_bootstrap")),
-    )
+    pairs, bootstrap = job.input(f"{key}_pairs"), job.input(f"{key}_bootstrap")
+    read = *read_scored(job, key), read_pairs(pairs), read_bootstrap(bootstrap)
+    return TaskResult(task.suite, task.task, task.weights, task.methods, *read)

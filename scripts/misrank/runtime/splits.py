@@ -7,14 +7,13 @@ from misrank.runtime.job import Job
 from misrank.runtime.models import ModelSettings, open_model
 from misrank.scoring.splits import CachedSplit
 from misrank.storage.activations import open_activations
-from misrank.storage.prompts import read_prompts
 from misrank.tasks.frozen import SCORED_SPLITS
 
 
 @contextmanager
 def open_splits(job: Job, settings: ModelSettings) -> Iterator[dict[str, CachedSplit]]:
     """The splits whose caches are among the job's inputs."""
-    model, prompts = open_model(job, settings), read_prompts(job.input("prompts"))
+    model, prompts = open_model(job, settings), job.prompts()
     with ExitStack() as stack:
         caches = {
             name: stack.enter_context(open_activations(job.input(name)))

@@ -1,6 +1,5 @@
 """What the steps that draw a built-in task's prompts have in common."""
 
-from misrank.models.architecture import Architecture
 from misrank.runtime.job import Job, StepSettings
 from misrank.tasks.base import Materials, build_task
 from misrank.tasks.files.text import read_words
@@ -11,11 +10,11 @@ class TemplateSettings(StepSettings):
     builder: str
     seed: int
     donors: Donors
-    donor_draws: int
+    donor_draws: int = 1
 
 
 def open_dealer(job: Job, settings: TemplateSettings) -> Dealer:
-    name, architecture = job.wildcards["task"], Architecture.read(job.input("architecture"))
+    name, architecture = job.task, job.architecture()
     lists = [job.input(key) for key in job.inputs if key.startswith("resources/")]
     words = {path.stem: read_words(path) for path in lists}
     materials = Materials(name, architecture, job.optional("tokenizer"), words)

@@ -1,8 +1,7 @@
 """The intact runs that circuits draw on: of a split's sequences, and the bank's means."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -44,14 +43,6 @@ class Cache:
         for length in arrays:
             own = np.equal(lengths, length)
             self._row[own] = range(own.sum())
-
-    @classmethod
-    def in_memory(cls, runs: Runs) -> Self:
-        arrays = {
-            length: [torch.cat(parts).cpu().numpy() for parts in zip(*batches, strict=True)]
-            for length, batches in groupby(runs.batches, lambda batch: batch.stream.shape[2])
-        }
-        return cls(runs.lengths, arrays)
 
     def read(self, sequences: Sequence[int]) -> Activations:
         """The activations of some sequences of one length."""

@@ -1,6 +1,8 @@
 """One task's scores, for every circuit and prompt."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.tolerance import Floats
@@ -27,6 +29,11 @@ class Scores:
     def baseline(self) -> tuple[int, int]:
         """The indices of the intervention and the metric that Q uses."""
         return INTERVENTIONS.index("resample"), self.metrics.index("agreement")
+
+    def cells(self) -> Iterator[tuple[tuple[int, int], dict[str, str]]]:
+        """The indices of each intervention and metric, with their names as a table has them."""
+        for (i, name), (m, metric) in product(enumerate(INTERVENTIONS), enumerate(self.metrics)):
+            yield (i, m), {"intervention": name, "metric": metric}
 
     def mean(self, split: str) -> Floats:
         """[intervention, metric, circuit]. On the validation prompts, this is faithfulness."""

@@ -4,11 +4,10 @@ from misrank.runtime.job import Job, Progress
 from misrank.runtime.models import ModelSettings, open_model
 from misrank.scoring.caches import intact_runs
 from misrank.storage.activations import write_activations
-from misrank.storage.prompts import read_prompts
 
 
 def run(job: Job, settings: ModelSettings) -> None:
-    split = read_prompts(job.input("prompts")).splits[job.wildcards["split"]]
+    split = job.prompts().splits[job.wildcards["split"]]
     runs = intact_runs(open_model(job, settings), split.sequences, job.batch_size)
     write_activations(
         job.outputs["activations"], runs, Progress(len(runs.lengths), "prompts").advance

@@ -4,10 +4,9 @@ from misrank.runtime.job import Job
 from misrank.runtime.models import ModelSettings, open_model
 from misrank.scoring.caches import bank_means
 from misrank.storage.activations import write_activations
-from misrank.storage.prompts import read_prompts
 
 
 def run(job: Job, settings: ModelSettings) -> None:
-    bank = read_prompts(job.input("prompts")).splits["bank"].tokens
+    bank = job.prompts().splits["bank"].tokens
     means = bank_means(open_model(job, settings), bank, job.batch_size)
     write_activations(job.outputs["mean_bank"], means)

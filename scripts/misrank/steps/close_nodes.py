@@ -2,13 +2,12 @@
 
 from misrank.core.circuit import Circuit
 from misrank.core.inventory import Entry
-from misrank.models.architecture import Architecture
 from misrank.runtime.job import Job, StepSettings
 from misrank.storage.circuits import write_entries
 from misrank.storage.records import read_record
 
 
 def run(job: Job, settings: StepSettings) -> None:
-    graph = Architecture.read(job.input("architecture")).graph
+    graph = job.architecture().graph
     closure = Circuit.from_nodes(graph, read_record(job.input("case"))["native_nodes"])
     write_entries(job.outputs["closure"], graph, [Entry("closure", closure)])

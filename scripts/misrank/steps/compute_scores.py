@@ -5,7 +5,6 @@ from misrank.scoring.metrics import available
 from misrank.scoring.readouts import scores_of
 from misrank.storage.analysis import write_scores
 from misrank.storage.logits import read_shards
-from misrank.storage.prompts import read_prompts
 
 
 class Settings(StepSettings):
@@ -13,6 +12,6 @@ class Settings(StepSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    prompts, shards = read_prompts(job.input("prompts")), read_shards(job.inputs["shards"])
+    prompts, shards = job.prompts(), read_shards(job.inputs["shards"])
     scores = scores_of(shards, prompts, available(settings.metrics, prompts))
     write_scores(job.outputs["scores"], scores)

@@ -6,7 +6,7 @@ from misrank.core.circuit import Circuit
 from misrank.core.inventory import Entry
 from misrank.core.seeding import stream
 from misrank.runtime.job import Job, StepSettings
-from misrank.storage.circuits import read_entries, write_entries
+from misrank.storage.circuits import write_entries
 
 
 class Settings(StepSettings):
@@ -15,12 +15,10 @@ class Settings(StepSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    reference = read_entries(job.inputs["reference"])[0].circuit  # without one, the empty circuit
+    reference = job.entries("reference")[0].circuit  # without one, the empty circuit
     kept = np.arange(len(reference.kept)) < (settings.size or len(reference))
-    entries = []
+    graph, level, entries = reference.graph, reference.level, []
     for seed in settings.seeds:
-        shuffled = stream(seed, job.wildcards["task"], "random").permutation(kept)
-        entries.append(
-            Entry("random", Circuit(reference.graph, reference.level, shuffled), {"seed": seed})
-        )
+        shuffled = stream(seed, job.task, "random").permutation(kept)
+        entries.append(Entry("random", Circuit(graph, level, shuffled), {"seed": seed}))
     write_entries(job.outputs["circuits"], reference.graph, entries)

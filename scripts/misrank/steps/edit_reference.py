@@ -3,7 +3,7 @@
 from misrank.core.edits import Band, attainable, edit, swap_count
 from misrank.core.inventory import Entry
 from misrank.runtime.job import Job, StepSettings
-from misrank.storage.circuits import read_entries, write_entries
+from misrank.storage.circuits import write_entries
 
 
 class Settings(StepSettings):
@@ -13,7 +13,7 @@ class Settings(StepSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    reference = read_entries(job.inputs["reference"])[0].circuit
+    reference = job.entries("reference")[0].circuit
     size, universe = len(reference), len(reference.kept)
     counts = sorted({swap_count(band, size) for band in settings.bands})
     offset = settings.seed_offset

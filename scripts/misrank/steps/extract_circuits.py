@@ -3,7 +3,7 @@
 from misrank.core.inventory import Entry
 from misrank.discovery.record import extract
 from misrank.runtime.job import Job, StepSettings
-from misrank.storage.circuits import read_entries, write_entries
+from misrank.storage.circuits import write_entries
 from misrank.storage.searches import read_searches
 
 
@@ -12,7 +12,7 @@ class Settings(StepSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    reference = read_entries(job.inputs["reference"])[0].circuit  # without one, the empty circuit
+    reference = job.entries("reference")[0].circuit  # without one, the empty circuit
     graph, level, size = reference.graph, reference.level, settings.size or len(reference)
     entries = []
     for seed, record in read_searches(job.input("searches"), graph, level).items():

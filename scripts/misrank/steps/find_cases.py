@@ -12,9 +12,7 @@ from misrank.core.tolerance import Tolerance
 from misrank.runtime.job import Job, StepSettings
 from misrank.scoring.outputs import agreement, kl
 from misrank.scoring.readouts import scores_of
-from misrank.storage.circuits import read_entries
 from misrank.storage.logits import read_shards
-from misrank.storage.prompts import read_prompts
 from misrank.storage.records import write_record
 
 
@@ -24,8 +22,8 @@ class Settings(StepSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    prompts, shards = read_prompts(job.input("prompts")), read_shards(job.inputs["shards"])
+    prompts, shards = job.prompts(), read_shards(job.inputs["shards"])
     scores = scores_of(shards, prompts, {"kl": kl, "agreement": agreement})
-    pairs = find_pairs(read_entries(job.inputs["circuits"]), scores, settings.tolerance)
-    cases = qualifying(job.wildcards["task"], scores, pairs, settings.min_deficit_pp)
+    pairs = find_pairs(job.entries(), scores, settings.tolerance)
+    cases = qualifying(job.task, scores, pairs, settings.min_deficit_pp)
     write_record(job.outputs["cases"], {"cases": list(map(asdict, cases))})

@@ -4,7 +4,6 @@ from misrank.analysis.pairs import find_pairs
 from misrank.core.tolerance import Tolerance
 from misrank.runtime.job import Job, StepSettings
 from misrank.storage.analysis import read_scores, write_pairs
-from misrank.storage.circuits import read_entries
 
 
 class Settings(StepSettings):
@@ -12,5 +11,5 @@ class Settings(StepSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    entries, scores = read_entries(job.inputs["circuits"]), read_scores(job.input("scores"))
+    entries, scores = job.entries(), read_scores(job.input("scores"))
     write_pairs(job.outputs["pairs"], find_pairs(entries, scores, settings.tolerance))

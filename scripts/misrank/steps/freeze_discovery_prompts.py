@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from misrank.runtime.job import Job
 from misrank.runtime.templates import TemplateSettings, open_dealer
-from misrank.storage.prompts import read_prompts, write_prompts
+from misrank.storage.prompts import write_prompts
 
 
 class Settings(TemplateSettings):
@@ -13,7 +13,7 @@ class Settings(TemplateSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    dealer, frozen = open_dealer(job, settings), read_prompts(job.input("prompts"))
+    dealer, frozen = open_dealer(job, settings), job.prompts()
     splits = {
         str(seed): dealer.discovery(frozen, seed, settings.prompts) for seed in settings.seeds
     }

@@ -2,7 +2,6 @@
 
 from misrank.core.errors import MisrankError
 from misrank.core.inventory import with_anchors
-from misrank.models.architecture import Architecture
 from misrank.runtime.job import Job, StepSettings
 from misrank.storage.circuit_files import read_circuit
 from misrank.storage.circuits import write_entries
@@ -13,14 +12,12 @@ class Settings(StepSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    architecture = Architecture.read(job.input("architecture"))
+    architecture = job.architecture()
     graph = architecture.graph
     if str(graph) != settings.graph:
         raise MisrankError(
             f"The reference is for a model with {settings.graph}, but the task's model has "
             f"{graph}. Check `models.folders`."
         )
-    reference = read_circuit(
-        job.input(f"resources/references/{job.wildcards['task']}.txt"), architecture
-    )
+    reference = read_circuit(job.input(f"resources/references/{job.task}.txt"), architecture)
     write_entries(job.outputs["circuits"], graph, with_anchors(reference))

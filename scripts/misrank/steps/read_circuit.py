@@ -4,7 +4,6 @@ from typing import Literal
 
 from misrank.core.circuit import Level
 from misrank.core.inventory import Entry, anchors
-from misrank.models.architecture import Architecture
 from misrank.runtime.job import Job, StepSettings
 from misrank.storage.circuit_files import read_circuit
 from misrank.storage.circuits import write_entries
@@ -19,7 +18,7 @@ class Settings(StepSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    architecture, entries = Architecture.read(job.input("architecture")), []
+    architecture, entries = job.architecture(), []
     if path := job.optional("circuit_file"):
         circuit = read_circuit(path, architecture, settings.size, settings.signed)
         entries.append(Entry(settings.method, circuit, {"name": settings.name}))

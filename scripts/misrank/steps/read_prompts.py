@@ -4,7 +4,6 @@ from functools import partial
 
 from tokenizers import Tokenizer
 
-from misrank.models.architecture import Architecture
 from misrank.runtime.job import Job, StepSettings, logger
 from misrank.storage.prompts import write_prompts
 from misrank.tasks.files.prompts import Reading, freeze_file
@@ -17,8 +16,8 @@ class Settings(StepSettings):
 
 def run(job: Job, settings: Settings) -> None:
     tokenizer = Tokenizer.from_file(str(job.input("tokenizer")))
-    architecture, seen = Architecture.read(job.input("architecture")), job.optional("seen_file")
-    prompts = freeze_file(job.input("prompt_file"), seen, settings.reading, tokenizer, architecture)
+    architecture, seen = job.architecture(), job.optional("seen")
+    prompts = freeze_file(job.input("prompts"), seen, settings.reading, tokenizer, architecture)
     for note in prompts.notes:
         logger.debug(note)
     decode = partial(tokenizer.decode, skip_special_tokens=False)

@@ -12,9 +12,10 @@ from misrank.storage.tables import write_table
 
 def run(job: Job, settings: ResamplingSettings) -> None:
     rows: list[Row] = []
-    for prompts, shard in zip(job.inputs["prompts"], job.inputs["shards"], strict=True):
+    files = job.inputs["counterfactual_prompts"], job.inputs["counterfactual_test"]
+    for prompts, shard in zip(*files, strict=True):
         key = prompts.parents[2].name
         task = settings.tasks[key]
         runs = resampled_outputs(read_shards([shard]), read_prompts(prompts), "test")
-        rows += requalified(read_result(job, key, task), runs, task.tolerance)
+        rows += requalified(read_result(job, key, task), runs, task.resampling.tolerance)
     write_table(job.outputs["counterfactual_q"], rows)

@@ -9,7 +9,6 @@ from misrank.restoration.conditions import Protocol, restore
 from misrank.runtime.job import Job, Progress
 from misrank.runtime.models import ModelSettings
 from misrank.runtime.splits import open_splits
-from misrank.storage.circuits import read_entries
 from misrank.storage.records import read_record, write_record
 
 
@@ -20,12 +19,12 @@ class Settings(ModelSettings):
 
 def run(job: Job, settings: Settings) -> None:
     cohort = map(Case.from_dict, read_record(job.input("cohort"))["cases"])
-    own = [case for case in cohort if case.task == job.wildcards["task"]]
+    own = [case for case in cohort if case.task == job.task]
     cases, found = own[int(job.wildcards["part"]) :: settings.parts], []
     with ExitStack() as stack:
         if cases:
             splits = stack.enter_context(open_splits(job, settings))
-            circuits = {e.circuit.identity: e.circuit for e in read_entries(job.inputs["circuits"])}
+            circuits = {e.circuit.identity: e.circuit for e in job.entries()}
         progress = Progress(len(cases) * len(CONDITIONS), "searches")
         for case, condition in product(cases, CONDITIONS):
             if pair := (case.control if condition == "correct_pair" else case.pair):

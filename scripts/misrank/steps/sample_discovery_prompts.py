@@ -7,7 +7,7 @@ from tokenizers import Tokenizer
 
 from misrank.core.errors import MisrankError
 from misrank.runtime.job import Job, StepSettings
-from misrank.storage.prompts import read_prompts, write_prompts
+from misrank.storage.prompts import write_prompts
 from misrank.tasks.files.dealing import NO_DISCOVERY_PROMPTS, discovery_sample
 
 
@@ -17,9 +17,9 @@ class Settings(StepSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    frozen = read_prompts(job.input("prompts"))
+    frozen = job.prompts()
     if not (pool := frozen.splits.get("discovery")):
-        raise MisrankError(NO_DISCOVERY_PROMPTS.format(job.wildcards["task"]))
+        raise MisrankError(NO_DISCOVERY_PROMPTS.format(job.task))
     splits = {str(seed): discovery_sample(pool, seed, settings.prompts) for seed in settings.seeds}
     tokenizer = Tokenizer.from_file(str(job.input("tokenizer")))
     decode = partial(tokenizer.decode, skip_special_tokens=False)

@@ -5,7 +5,6 @@ from misrank.runtime.job import Job, Progress
 from misrank.runtime.models import ModelSettings
 from misrank.runtime.splits import open_splits
 from misrank.scoring.runs import run_circuits
-from misrank.storage.circuits import read_entries
 from misrank.storage.logits import create_shard
 
 
@@ -15,7 +14,7 @@ class Settings(ModelSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    circuits = list(dict.fromkeys(e.circuit for e in read_entries(job.inputs["circuits"])))
+    circuits = list(dict.fromkeys(e.circuit for e in job.entries()))
     identities = [circuit.identity for circuit in circuits]
     with (
         open_splits(job, settings) as splits,

@@ -12,7 +12,6 @@ from misrank.discovery.problem import Problem, Search
 from misrank.discovery.record import Record
 from misrank.runtime.job import Job, Progress
 from misrank.runtime.models import ModelSettings, open_model
-from misrank.storage.prompts import read_prompts
 from misrank.storage.searches import write_searches
 
 
@@ -24,7 +23,7 @@ class Settings(ModelSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    model, prompts = open_model(job, settings), read_prompts(job.input("prompts"))
+    model, prompts = open_model(job, settings), job.prompts()
     search: Search = resolve_name(settings.builder)
     progress = Progress(len(prompts.splits), "search" if len(prompts.splits) == 1 else "searches")
     records: dict[int, Record] = {}
@@ -39,7 +38,7 @@ def run(job: Job, settings: Settings) -> None:
             job.batch_size,
             report=lambda share: progress.reach((len(records) + share) / len(prompts.splits)),
         )
-        rng = stream(int(seed), job.wildcards["task"], job.wildcards["method"])
+        rng = stream(int(seed), job.task, job.wildcards["method"])
         records[int(seed)] = search(problem, rng, **settings.options)
     write_searches(job.outputs["searches"], model.graph, settings.level, records)
     job.notes["seeds"] = list(records)

@@ -5,8 +5,7 @@ import torch
 from misrank.core.inventory import with_anchors
 from misrank.runtime.job import Job
 from misrank.runtime.models import ModelSettings, open_model
-from misrank.storage.circuits import read_entries, write_entries
-from misrank.storage.prompts import read_prompts
+from misrank.storage.circuits import write_entries
 from misrank.storage.records import read_record, write_record
 from misrank.tasks.interpbench.closure import validate_closure
 
@@ -14,8 +13,8 @@ PROMPTS = 8
 
 
 def run(job: Job, settings: ModelSettings) -> None:
-    model, splits = open_model(job, settings), read_prompts(job.input("prompts")).splits
-    (entry,) = read_entries(job.inputs["closure"])
+    model, splits = open_model(job, settings), job.prompts().splits
+    (entry,) = job.entries("closure")
     native = sorted(read_record(job.input("case"))["native_nodes"], key=model.graph.source_index)
     tokens, bank = (torch.from_numpy(splits[name].tokens) for name in ("validation", "bank"))
     gaps = validate_closure(model, entry.circuit, native, tokens[:PROMPTS], bank)

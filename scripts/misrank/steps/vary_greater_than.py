@@ -6,7 +6,6 @@ from misrank.paper.greater_than import VARIANTS, Runs, variant_rows
 from misrank.runtime.job import Job
 from misrank.runtime.results import ResamplingSettings
 from misrank.scoring.readouts import resampled_outputs
-from misrank.storage.circuits import read_entries
 from misrank.storage.logits import read_shards
 from misrank.storage.prompts import read_prompts
 from misrank.storage.tables import write_table
@@ -19,15 +18,15 @@ class Settings(ResamplingSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    entries, (task,) = read_entries(job.inputs["circuits"]), settings.tasks.values()
-    resampling, rows = (task.tolerance, task.draws, settings.confidence, settings.seed), []
+    entries, (task,) = job.entries(), settings.tasks.values()
+    rows = []
     for (index, seed), donors in product(enumerate(settings.prompt_seeds), DONORS):
         prompts = read_prompts(job.inputs[f"{donors}_prompts"][index])
         shards = {s: read_shards([job.inputs[f"{donors}_{s}"][index]]) for s in SCORED_SPLITS}
         runs: Runs = {
             split: resampled_outputs(own, prompts, split) for split, own in shards.items()
         }
-        found = variant_rows(entries, prompts, runs, donors, seed, *resampling)
+        found = variant_rows(entries, prompts, runs, donors, seed, task.resampling, task.seed)
         rows += [task.labels | row for row in found]
     rows.sort(key=lambda row: list(VARIANTS).index(row["variant"]))
     write_table(job.outputs["greater_than_samples"], rows)

@@ -25,7 +25,7 @@ def run(job: Job, settings: Settings) -> None:
             found[case].append(tables.Searched(settings.labels[case.task], case, **stored))
     searches = [one for conditions in found.values() for one in conditions]
 
-    write_table(job.outputs["restoration"], tables.cases(searches), tables.CASE_COLUMNS)
+    write_table(job.outputs["restoration"], tables.cases(searches), tables.CASE_COLUMNS.split())
     write_table(job.outputs["restoration_attempts"], tables.attempts(searches))
     rates = tables.summary(searches, settings.levels, settings.confidence)
     write_table(job.outputs["restoration_summary"], rates)

@@ -30,9 +30,8 @@ def write_activations(
             for name, tensor in batch._asdict().items():
                 array = tensor.cpu().numpy()
                 if start == 0:
-                    hdf5.reserve(
-                        group, name, (totals[length], *array.shape[1:]), array.dtype, _AXES[name]
-                    )
+                    shape = (totals[length], *array.shape[1:])
+                    hdf5.reserve(group, name, shape, array.dtype, _AXES[name])
                 group[name][start : start + count] = array
             done[length] += count
             advance(count)

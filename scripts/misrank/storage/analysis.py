@@ -10,14 +10,8 @@ from misrank.scoring.scores import Scores
 from misrank.storage import hdf5
 
 SCORES, PAIRS, BOOTSTRAP = Format("scores", 1), Format("pairs", 1), Format("bootstrap", 1)
-_PAIR_AXES = {
-    "group": "pair",
-    "first": "pair",
-    "second": "pair",
-    "q_order": "pair",
-    "f_order": "intervention metric pair",
-    "test_order": "intervention metric pair",
-}
+_PAIR_AXES = dict.fromkeys(["group", "first", "second", "q_order"], "pair")
+_PAIR_AXES |= dict.fromkeys(["f_order", "test_order"], "intervention metric pair")
 _BOOTSTRAP_AXES = {
     "supported": "intervention metric pair",
     "misranked": "intervention metric group draw",
@@ -38,12 +32,9 @@ def write_scores(path: Path, scores: Scores) -> None:
 def read_scores(path: Path) -> Scores:
     with hdf5.read(path, SCORES) as file:
         splits = file["scores"].items()
-        return Scores(
-            hdf5.texts(file, "circuits"),
-            hdf5.texts(file, "metrics"),
-            {split: values[...] for split, values in splits},
-            {split: float(values.attrs["intact_accuracy"]) for split, values in splits},
-        )
+        right = {split: float(values.attrs["intact_accuracy"]) for split, values in splits}
+        names = hdf5.texts(file, "circuits"), hdf5.texts(file, "metrics")
+        return Scores(*names, {split: values[...] for split, values in splits}, right)
 
 
 def write_pairs(path: Path, pairs: Pairs) -> None:

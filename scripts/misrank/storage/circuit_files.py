@@ -100,11 +100,8 @@ def _respelt(name: str) -> str:
 
 def _check_shape(path: Path, config: object, a: Architecture) -> None:
     ours = _config(a)
-    theirs = (
-        ours | {k: v for k, v in config.items() if k in ours and v is not None}
-        if isinstance(config, Mapping)
-        else ours
-    )
+    stated = config.items() if isinstance(config, Mapping) else ()
+    theirs = ours | {key: value for key, value in stated if key in ours and value is not None}
     if theirs != ours:
         given, own = (
             "{n_layers} layers of {n_heads} heads, width {d_model}".format(**shape)
@@ -117,12 +114,8 @@ def _check_shape(path: Path, config: object, a: Architecture) -> None:
 
 
 def _config(a: Architecture) -> dict[str, Any]:
-    return {
-        "n_layers": a.n_layers,
-        "n_heads": a.n_heads,
-        "parallel_attn_mlp": a.parallel,
-        "d_model": a.d_model,
-    }
+    layers = {"n_layers": a.n_layers, "n_heads": a.n_heads}
+    return layers | {"parallel_attn_mlp": a.parallel, "d_model": a.d_model}
 
 
 def _read_json(path: Path, text: str, architecture: Architecture) -> tuple[np.ndarray, np.ndarray]:
@@ -183,9 +176,8 @@ def _read_checkpoint(path: Path, architecture: Architecture) -> tuple[np.ndarray
 
 
 def write_text(path: Path, circuit: Circuit) -> None:
-    header = (
-        f"# {circuit.identity}: {len(circuit)} {circuit.level}s of a model with {circuit.graph}"
-    )
+    size = f"{len(circuit)} {circuit.level}s"
+    header = f"# {circuit.identity}: {size} of a model with {circuit.graph}"
     path.write_text("\n".join([header, *circuit.components]) + "\n")
 
 

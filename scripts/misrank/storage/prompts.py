@@ -26,25 +26,15 @@ def write_prompts(path: Path, prompts: FrozenPrompts, decode: Callable[[list[int
         for name, split in prompts.splits.items():
             group = file.create_group(name)
             hdf5.put_fields(group, split, _AXES)
-            hdf5.put_texts(
-                group,
-                "text",
-                [decode([i for i in ids if i != PAD]) for ids in split.sequences.tolist()],
-                "sequence",
-            )
+            texts = [decode([i for i in ids if i != PAD]) for ids in split.sequences.tolist()]
+            hdf5.put_texts(group, "text", texts, "sequence")
 
 
 def read_prompts(path: Path) -> FrozenPrompts:
     with hdf5.read(path, FORMAT) as file:
-        splits = {
-            name: Split(**hdf5.fields(group, _AXES))
-            for name, group in file.items()
-            if name != "notes"
-        }
-        semantic = bool(file.attrs["semantic_agreement"])
-        return FrozenPrompts(
-            splits, file.attrs["positions"].tolist(), semantic, hdf5.texts(file, "notes")
-        )
+        splits = {key: Split(**hdf5.fields(file[key], _AXES)) for key in file if key != "notes"}
+        positions, semantic = file.attrs["positions"].tolist(), file.attrs["semantic_agreement"]
+        return FrozenPrompts(splits, positions, bool(semantic), hdf5.texts(file, "notes"))
 
 
 def read_texts(path: Path, split: str) -> list[str]:

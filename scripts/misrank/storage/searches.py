@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 from misrank.core.circuit import Level, component_names
 from misrank.core.formats import Format, UnreadableFileError
 from misrank.core.graph import Graph
@@ -10,6 +12,7 @@ from misrank.discovery.record import Record
 from misrank.storage import hdf5
 
 FORMAT = Format("searches", 1)
+_FACTS = ("kind", "steps", "seconds", "stopped_by")
 
 
 def write_searches(path: Path, graph: Graph, level: Level, records: Mapping[int, Record]) -> None:
@@ -19,20 +22,15 @@ def write_searches(path: Path, graph: Graph, level: Level, records: Mapping[int,
         for seed, record in records.items():
             axis = "deletion" if record.kind == "deletions" else "component"
             hdf5.put(seeds, str(seed), record.values, axis)
-            seeds[str(seed)].attrs.update({k: v for k, v in vars(record).items() if k != "values"})
+            seeds[str(seed)].attrs.update({key: getattr(record, key) for key in _FACTS})
 
 
 def read_searches(path: Path, graph: Graph, level: Level) -> dict[int, Record]:
     with hdf5.read(path, FORMAT) as file:
         if hdf5.texts(file, "components") != component_names(graph, level):
             raise UnreadableFileError(path, f"is not about the {level}s of the task's reference")
-        return {
-            int(seed): Record(
-                values.attrs["kind"],
-                values[...],
-                int(values.attrs["steps"]),
-                float(values.attrs["seconds"]),
-                values.attrs["stopped_by"],
-            )
-            for seed, values in file["seeds"].items()
-        }
+        records = {}
+        for seed, values in file["seeds"].items():
+            own = {key: np.asarray(values.attrs[key]).item() for key in _FACTS}
+            records[int(seed)] = Record(values=values[...], **own)
+        return records

@@ -41,14 +41,15 @@ def init(folder: Path) -> int:
 
 
 def run(arguments: Sequence[str]) -> int:
-    if not Path("config.yaml").is_file() and not any(
-        a.startswith("--configfile") for a in arguments
-    ):
+    def has(*flags: str) -> bool:
+        return any(argument.startswith(flags) for argument in arguments)
+
+    if not (Path("config.yaml").is_file() or has("--configfile")):
         raise MisrankError(
             "There is no config.yaml in this folder. Write one with `misrank init .`"
         )
-    more = [] if any(a.startswith(_SAYS_WHERE) for a in arguments) else ["--cores", "all"]
-    if not any(a.startswith(("-n", "--dry", "-q", "--quiet")) for a in arguments):
+    more = [] if has(*_SAYS_WHERE) else ["--cores", "all"]
+    if not has("-n", "--dry", "-q", "--quiet"):
         more += ["--quiet", "rules", "host"]
     end = arguments.index("--") if "--" in arguments else len(arguments)  # targets follow
     return _snakemake([*arguments[:end], *more, *arguments[end:]])
@@ -63,9 +64,7 @@ def compare(arguments: Namespace) -> int:
     if out.exists() and not out.is_dir():
         raise MisrankError(f"{out} is a file. Name a folder for `--out`.")
     is_ours = config.is_file() and config.read_bytes().startswith(_MARK.encode())
-    taken = [
-        name for name in ("config.yaml", "tables", "report.html", "models") if (out / name).exists()
-    ]
+    taken = [n for n in ("config.yaml", "tables", "report.html", "models") if (out / n).exists()]
     if taken and not is_ours:
         raise MisrankError(
             f"{out / taken[0]} is not from `misrank compare`. Name another folder for `--out`."

@@ -77,11 +77,12 @@ class Prompts(Section):
         return self
 
 
+Band = Annotated[Any, PlainValidator(_band)]
+
+
 class Edits(Section):
     seeds: Annotated[list[Seed], Distinct] = list(range(810, 820))
-    bands: Annotated[list[Annotated[Any, PlainValidator(_band)]], Distinct] = Field(
-        default=["one", 0.05, 0.1, 0.2, 0.5, 0.75]
-    )
+    bands: Annotated[list[Band], Distinct] = ["one", 0.05, 0.1, 0.2, 0.5, 0.75]
 
     @model_validator(mode="after")
     def _few_enough(self) -> Self:
@@ -182,13 +183,12 @@ def _descending(levels: list[float]) -> list[float]:
     return levels
 
 
+Pool = Annotated[str, one_of([*GIVEN_POOLS, *METHODS])]
 Level = Annotated[Number, Field(gt=0, le=1)]
 
 
 class Restoration(Section):
-    pools: Annotated[list[Annotated[str, one_of([*GIVEN_POOLS, *METHODS])]], NoRepeats] = list(
-        METHODS
-    )
+    pools: Annotated[list[Pool], NoRepeats] = list(METHODS)
     min_deficit_pp: Number = Field(default=0.5, ge=0, le=100)
     seed: Seed = 0
     levels: Annotated[list[Level], Distinct, AfterValidator(_descending)] = [0.8, 0.4, 0.2, 0.1]

@@ -5,6 +5,7 @@ Snakemake asks just before it submits a job, when its model and prompts are ther
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from misrank.core.errors import MisrankError
 from misrank.core.interventions import INTERVENTIONS
 from misrank.models.architecture import Architecture
 from misrank.storage.circuits import FORMAT as CIRCUITS
+from misrank.storage.prompts import read_prompts
 from misrank.storage.provenance import model_files
 from misrank.storage.records import read_record
 from misrank.tasks.interpbench.recipes import RECIPES
@@ -47,12 +49,10 @@ def resources(study: Study, estimate: Estimate | None) -> dict[str, Any]:
     def need(wildcards: Any, input: Any) -> Need:
         # If an input is still missing, the error tells Snakemake to ask again later.
         key = (*wildcards, *(Path(path).stat().st_mtime_ns for path in input))
-        try:
-            if key not in known:
-                known[key] = estimate(study, wildcards, input) if estimate else Need()
-            return known[key]
-        except MisrankError:  # a damaged input, which the job itself will explain
-            return Need()
+        if estimate and key not in known:
+            with suppress(MisrankError):  # a damaged input, which is about to be made again
+                known[key] = estimate(study, wildcards, input)
+        return known.get(key, Need())
 
     def mem_mb(wildcards: Any, input: Any, attempt: int) -> int:
         return math.ceil(1000 + need(wildcards, input).size / 1e6) * 2 ** (attempt - 1)
@@ -159,8 +159,6 @@ class _Passes:
     """The cost of running a job's model on the largest split of its prompts."""
 
     def __init__(self, plan: TaskPlan, input: Any) -> None:
-        from misrank.storage.prompts import read_prompts  # HDF5 is slow to import
-
         self._stored = Path(input.weights).stat().st_size
         a = self.architecture = Architecture.read(Path(input.architecture))
         prompts = read_prompts(Path(input.prompts))

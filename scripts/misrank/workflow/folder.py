@@ -1,5 +1,6 @@
 """Which files in a results folder are ours to replace. Nothing else there is ever lost."""
 
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -70,11 +71,11 @@ def _is_ours(settings: Path) -> bool:
 
 
 def set_aside(ledger: Ledger, names: Iterable[str]) -> list[str]:
-    """Move away those files that we can't show that we made, and give their names."""
+    """Keep a copy of those files that we can't show that we made, and give their names."""
     strange = [n for n in names if (ledger.results / n).is_file() and not ledger.is_intact(n)]
     for path in (ledger.results / name for name in strange):
         (ledger.results / SET_ASIDE).mkdir(exist_ok=True)
-        path.replace(ledger.results / SET_ASIDE / f"{sha256(path)[:8]}-{path.name}")
+        shutil.copy2(path, ledger.results / SET_ASIDE / f"{sha256(path)[:8]}-{path.name}")
     return strange
 
 

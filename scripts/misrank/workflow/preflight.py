@@ -30,9 +30,7 @@ def preflight(study: Study, results: Path, pending: Iterable[Recipe] | None = No
         if pending is None or plan.key in growing:
             stored = sum(path.stat().st_size for path in results.glob(f"tasks/{plan.key}/**/*.h5"))
             needed += max(0, _cache_bytes(study.config, plan, extent) - stored)
-    existing = next(
-        path for path in (results.absolute(), *results.absolute().parents) if path.exists()
-    )
+    existing = next(filter(Path.exists, (results.absolute(), *results.absolute().parents)))
     if needed > (free := shutil.disk_usage(existing).free):
         raise MisrankError(
             f"The study's caches need about {needed / 1e9:,.1f} GB more, and {existing} has "
@@ -69,13 +67,9 @@ def _check_task(study: Study, plan: TaskPlan, results: Path) -> _Extent:
 
     # An export of this very model spares a look at the hub.
     ledger, export = Ledger(results), f"models/{plan.model}"
-    is_exported = all(
-        (record := ledger.record(name))
-        and record["settings"] == {"hub_name": plan.source}
-        and ledger.is_intact(name)
-        for name in (f"{export}/tokenizer.json", f"{export}/architecture.json")
-    )
-    use_export = is_exported and not Path(plan.source).is_dir()
+    names = f"{export}/tokenizer.json", f"{export}/architecture.json"
+    is_same = (ledger.record(names[0]) or {}).get("settings") == {"hub_name": plan.source}
+    use_export = is_same and all(map(ledger.is_intact, names)) and not Path(plan.source).is_dir()
     if not (found := outline(str(results / export) if use_export else plan.source)):
         return extent._replace(architecture=None)
     architecture, tokenizer = found

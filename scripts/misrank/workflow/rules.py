@@ -1,6 +1,6 @@
 """What all rules share, so that each need only say what is its own.
 
-A rule has its `input` and `output`, and ends with `shell: RUN`. Its `params` may be:
+A rule is `use rule step as NAME with:`, and its `input` and `output`. Its `params` may be:
 
     settings   a dict for its step's `Settings`, or a function of the wildcards that gives one
     given      likewise, the files from outside the results that it reads. They are no `input`,
@@ -12,7 +12,8 @@ import json
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,16 +23,15 @@ from misrank.storage.provenance import Recipe
 from misrank.workflow import estimates
 from misrank.workflow.study import Study
 
-# The shell's own `printf` has no limit on the length of its arguments.
-RUN = "printf %s {params.job:q} | {params.python:q} -m misrank.runtime {params.step} {threads} "
-RUN += "{log:q}"
-
 
 def directives(
-    study: Study, python: Sequence[str], rule: str, output: str, params: Mapping[str, Any]
+    study: Study, rule: str, output: str, params: Mapping[str, Any], in_conda: bool
 ) -> dict[str, Any]:
     """The rest of a rule, given one of its outputs."""
     step, compute = params.get("step", rule), study.config.compute
+    # A conda environment has its own interpreter, which must be shown where our code is.
+    conda_python = ["env", f"PYTHONPATH={study.checkout / 'scripts'}", "python"]
+    python = conda_python if in_conda else [sys.executable]
     demand = estimates.DEMANDS.get(rule, estimates.Demand())
 
     def job(wildcards: Any, input: Any, output: Any) -> str:
@@ -51,15 +51,9 @@ def directives(
             {key: str(path) for key, path in given.items() if path},
         )
         batch_size = None if compute.batch_size == "auto" else compute.batch_size
-        return json.dumps(
-            {
-                "recipe": vars(recipe),
-                "results": str(study.results),
-                "code_files": code.files,
-                "commit": _commit(study.checkout),
-                "compute": {"device": compute.device, "batch_size": batch_size},
-            }
-        )
+        where: dict[str, Any] = {"results": str(study.results), "commit": _commit(study.checkout)}
+        where |= {"compute": {"device": compute.device, "batch_size": batch_size}}
+        return json.dumps({"recipe": vars(recipe), "code_files": code.files, **where})
 
     return {
         "log": study.path("/".join(["logs", rule, *re.findall(r"\{\w+\}", output)]) + ".log"),
@@ -68,7 +62,7 @@ def directives(
         "priority": demand.priority,
         "threads": compute.threads if demand.threaded else 1,
         "resources": estimates.resources(study, demand.estimate),
-        "params": {"job": job, "python": lambda _: python, "step": f"misrank.steps.{step}"},
+        "params": {**params, "step": step, "job": job, "python": lambda _: python},
     }
 
 

@@ -67,11 +67,8 @@ class Run:
         for recipe in (recipe for recipe in jobs if recipe.given):
             _note_moves(ledger, recipe)
         given = {path.resolve() for path in self._study.users_files()}
-        if outdated := [
-            name
-            for name in folder.published(ledger)
-            if now.cause(name) and (ledger.results / name).resolve() not in given
-        ]:
+        stale = filter(now.cause, folder.published(ledger))
+        if outdated := [name for name in stale if (ledger.results / name).resolve() not in given]:
             self._set_aside(outdated)
             for name in outdated:
                 folder.remove(ledger, name)
@@ -81,9 +78,9 @@ class Run:
             show_findings(ledger.results)
 
     def _set_aside(self, names: Sequence[str]) -> None:
-        if moved := folder.set_aside(self._ledger, names):
+        if kept := folder.set_aside(self._ledger, names):
             place = self._study.results / folder.SET_ASIDE
-            _say(f"No record tells of {some_of(moved, 3)} as found. That is now kept in {place}.")
+            _say(f"Copied to {place}, for lack of a matching record: {some_of(kept, 3)}.")
 
 
 def show_findings(results: Path) -> None:

@@ -28,7 +28,7 @@ from misrank.core.errors import STOPPED, MisrankError
 from misrank.runtime.job import REFUSED
 from misrank.storage.provenance import Recipe
 from misrank.workflow.freshness import Cause
-from misrank.workflow.rules import RUN, directives
+from misrank.workflow.rules import directives
 from misrank.workflow.run import Run
 from misrank.workflow.study import Study
 
@@ -60,19 +60,20 @@ def run_snakemake(arguments: Sequence[str]) -> int:
 
 
 def _complete_rules(workflow: Any, study: Study) -> None:
-    # A conda environment has its own interpreter, which must be shown where our code is.
     in_conda = any(how.name == "CONDA" for how in workflow.deployment_settings.deployment_method)
-    python = ["env", f"PYTHONPATH={study.checkout / 'scripts'}", "python"] if in_conda else []
     register = workflow.rule
 
     def rule(name: str = "", **where: Any) -> Callable[[Any], Any]:
         def complete(info: Any) -> Any:
-            if info.shellcmd == RUN:
-                output = str(next(iter(info.output.kwpaths.values())))
-                own = info.name or name, output, info.params[1] if info.params else {}
-                for key, value in directives(study, python or [sys.executable], *own).items():
+            if own := workflow.modifier.ruleinfo_overwrite:  # what follows `with:`
+                # Those of the rule that it uses, and then its own.
+                params = {k: v for r in (info, own) if r.params for k, v in r.params[1].items()}
+                output = next(iter(own.output.kwpaths.values()))
+                workflow.modifier.resolved_rulename_modifier = lambda _: own.name or name
+                rest = directives(study, own.name or name, str(output), params, in_conda)
+                for key, value in rest.items():
                     directive = getattr(workflow, key)
-                    (directive(**value) if isinstance(value, dict) else directive(value))(info)
+                    (directive(**value) if isinstance(value, dict) else directive(value))(own)
             return register(name, **where)(info)
 
         return complete
@@ -86,7 +87,7 @@ def _supervise(workflow: Any, study: Study) -> None:
 
     def recipes(jobs: Any) -> dict[Any, Recipe]:
         found = {}
-        for job in (job for job in jobs if job.rule.shellcmd == RUN):
+        for job in (job for job in jobs if job.output):
             if (name := study.name(job.output[0])) not in known:
                 recipe = Recipe(**json.loads(job.params.job)["recipe"])
                 known.update(dict.fromkeys(recipe.outputs.values(), recipe))

@@ -105,9 +105,9 @@ class Study:
     def word_lists(self, task: str) -> dict[str, Path]:
         return self.resources(f"words/{name}.txt" for name in self[task].spec.word_lists)
 
-    def model_folder(self, model: str) -> str | None:
-        """None for a model on the hub."""
-        return source if Path(source := self.sources[model]).is_dir() else None
+    def source(self, model: str, local: bool) -> str | None:
+        """Its folder or else its name on the hub, if it has that."""
+        return self.sources[model] if Path(self.sources[model]).is_dir() == local else None
 
     def case_folder(self, case: str) -> Path | None:
         root = self.config.models.folders.get("interpbench")
@@ -123,13 +123,18 @@ class Study:
     # Settings
 
     def template_settings(self, task: str) -> Settings:
-        return self.config.prompts.model_dump() | {"builder": self[task].spec.builder}
+        own = self.config.prompts.model_dump(include={"seed", "donors"})
+        return own | {"builder": self[task].spec.builder}
+
+    def seed_settings(self, task: str, block: str) -> Settings:
+        return {
+            "seeds": self[task].discovery_blocks[block],
+            "prompts": self[task].discovery.prompts,
+        }
 
     def model_settings(self, task: str) -> Settings:
-        return {
-            "dtype": self[task].dtype,
-            "fold_value_biases": self.config.models.fold_value_biases,
-        }
+        folded = self.config.models.fold_value_biases
+        return {"dtype": self[task].dtype, "fold_value_biases": folded}
 
     def reading_settings(self, task: str) -> Settings:
         user = self[task].user
@@ -160,14 +165,17 @@ class Study:
             "options": options,
         }
 
+    def resampling(self, task: str) -> Settings:
+        plan, bootstrap = self[task], self.config.bootstrap
+        own = {"draws": plan.suite.bootstrap_draws, "confidence": bootstrap.confidence}
+        return {"resampling": own | plan.tolerance, "seed": bootstrap.seed}
+
     def resampling_settings(self, tasks: Iterable[str]) -> Settings:
-        own = {
-            plan.key: {"methods": plan.methods, "draws": plan.suite.bootstrap_draws}
-            | plan.labels
-            | plan.tolerance
-            for plan in map(self.__getitem__, tasks)
-        }
-        return {"tasks": own, **self.config.bootstrap.model_dump()}
+        def own(plan: TaskPlan) -> Settings:
+            seen = bool(plan.user and (plan.user.seen or plan.user.task))
+            return self.resampling(plan.key) | plan.labels | {"methods": plan.methods, "seen": seen}
+
+        return {"tasks": {task: own(self[task]) for task in tasks}}
 
     # Restoration
 
@@ -176,11 +184,8 @@ class Study:
         return [method for method in self[task].methods if method in self.config.restoration.pools]
 
     def restored_tasks(self, suite: str) -> list[str]:
-        return [
-            t
-            for t in sorted(self.of_suite(suite))
-            if self[t].suite.restoration_cases and self.pools(t)
-        ]
+        tasks = sorted(self.of_suite(suite))
+        return [task for task in tasks if self[task].suite.restoration_cases and self.pools(task)]
 
     @property
     def restored_suites(self) -> list[str]:
@@ -188,12 +193,8 @@ class Study:
 
     def cohort_settings(self, suite: str) -> Settings:
         own = self[self.of_suite(suite)[0]].suite
-        return {
-            "size": own.restoration_cases,
-            "shares": own.restoration_mix,
-            "turn": SUITES.index(suite),
-            "seed": self.config.restoration.seed,
-        }
+        drawing = {"turn": SUITES.index(suite), "seed": self.config.restoration.seed}
+        return {"size": own.restoration_cases, "shares": own.restoration_mix, **drawing}
 
     def _check_folders(self) -> None:
         if self.results.exists() and not self.results.is_dir():

@@ -38,17 +38,27 @@ def short_name(path: Path, among: Iterable[Path]) -> str:
 @dataclass(frozen=True)
 class TaskPlan:
     name: str  # as the tables show it
-    key: str  # as paths and wildcards hold it
     spec: TaskSpec
     user: UserTask | None
     model: str  # the name of its export's folder
     source: str  # the hub name or the folder that it comes from
     weights: str
-    dtype: str
     suite: Suite
     edit_seeds: list[int]
-    edits: bool
     discovery: Searches
+
+    @property
+    def key(self) -> str:
+        """As paths and wildcards hold it."""
+        return slug(self.name)
+
+    @property
+    def dtype(self) -> str:
+        return (self.user and self.user.dtype) or self.suite.dtype
+
+    @property
+    def edits(self) -> bool:
+        return not self.user or bool(self.user.reference and self.user.edits)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -108,20 +118,7 @@ def plan_task(config: Config, name: str) -> TaskPlan:
     if spec.suite == "interpbench":
         weights = config.models.interpbench
         model = name.replace("case", "stand-in") if weights == "stand-in" else name
-    return TaskPlan(
-        name=name,
-        key=slug(name),
-        spec=spec,
-        user=user,
-        model=model,
-        source=source,
-        weights=weights,
-        dtype=(user and user.dtype) or suite.dtype,
-        suite=suite,
-        edit_seeds=config.edits.seeds,
-        edits=not user or bool(user.reference and user.edits),
-        discovery=discovery,
-    )
+    return TaskPlan(name, spec, user, model, source, weights, suite, config.edits.seeds, discovery)
 
 
 def _files(user: UserTask) -> list[Path]:

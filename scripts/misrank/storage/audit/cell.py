@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from misrank.analysis.misranked import misranked
+from misrank.analysis.pair_tables import sides
 from misrank.core.edits import band_of, swap_count
 from misrank.core.errors import MisrankError, nearest
 from misrank.core.interventions import INTERVENTIONS
@@ -67,21 +68,10 @@ def _of_task(folder: Path, name: str, methods: list[str], cell: dict[str, str]) 
     chosen = pairs.among(methods, cell["pair_type"], swaps)
     at = INTERVENTIONS.index(cell["intervention"]), scores.metrics.index(cell["metric"])
     q_order, f_order = pairs.q_order[chosen], pairs.f_order[at][chosen]
-    better, worse = (side[chosen] for side in pairs.by_q)
-    q, f, circuits = scores.q, scores.mean("validation")[at], np.array(scores.circuits)
     ties = (f_order == 0) + 2 * (q_order == 0)
-    return pd.DataFrame(
-        {
-            "task": name,
-            "method": [pairs.groups[group].method for group in pairs.group[chosen]],
-            "better": circuits[better],
-            "worse": circuits[worse],
-            "q_better": q[better],
-            "q_worse": q[worse],
-            "gap_pp": 100 * np.abs(q[better] - q[worse]),
-            "f_better": f[better],
-            "f_worse": f[worse],
-            "outcome": np.where(ties, ties + 1, ~misranked(q_order, f_order)),
-            "supported": read_bootstrap(folder / "bootstrap.h5").supported[at][chosen],
-        }
-    )
+    own = pd.DataFrame(sides(scores, pairs, *at, chosen))
+    own.insert(4, "gap_pp", own.pop("deficit_pp").abs())
+    own.insert(0, "method", [pairs.groups[group].method for group in pairs.group[chosen]])
+    own.insert(0, "task", name)
+    own["outcome"] = np.where(ties, ties + 1, ~misranked(q_order, f_order))
+    return own.assign(supported=read_bootstrap(folder / "bootstrap.h5").supported[at][chosen])

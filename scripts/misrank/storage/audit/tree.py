@@ -8,15 +8,15 @@ from typing import Any
 from rich.text import Text
 from rich.tree import Tree
 
+from misrank.core.formats import Format
 from misrank.core.wording import counted, some_of
 from misrank.storage.audit.lineage import ELSEWHERE, FAULTS, File, Lineage
 from misrank.storage.plain import plain_text
 from misrank.storage.provenance import Record
 
 _WIDTH = 80  # of a paragraph, beside the branches
-_REMARKS = {status: words.upper() for status, words in FAULTS.items()} | {
-    ELSEWHERE: "not on this machine, so not checked"
-}
+_REMARKS = {status: words.upper() for status, words in FAULTS.items()}
+_REMARKS[ELSEWHERE] = "not on this machine, so not checked"
 
 
 def as_json(lineage: Lineage) -> dict[str, Any]:
@@ -25,14 +25,8 @@ def as_json(lineage: Lineage) -> dict[str, Any]:
         {"path": file.path, "sha256": file.sha256, "status": file.status, "record": file.record}
         for file in lineage.files
     ]
-    return {
-        "format": "misrank.audit",
-        "format_version": 1,
-        "results": str(lineage.results),
-        "table": lineage.table.path,
-        "ok": not lineage.faults,
-        "files": files,
-    }
+    where = {"results": str(lineage.results), "table": lineage.table.path}
+    return Format("audit", 1).stamp | where | {"ok": not lineage.faults, "files": files}
 
 
 def as_text(lineage: Lineage) -> str:
