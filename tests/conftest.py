@@ -49,6 +49,15 @@ def study(tmp_path_factory, tiny_gpt2):
     return workspace
 
 
+@pytest.fixture(scope="session")
+def replicated(study, tmp_path_factory):
+    workspace = study.copy(tmp_path_factory.mktemp("replicated") / "copy")
+    workspace.change(tasks=["greater_than", "case_25"], replication={"prompt_seeds": [0]})
+    workspace.change(suites={"human": {"restoration_cases": 0}})
+    workspace.snakemake("replicate")
+    return workspace
+
+
 @pytest.fixture
 def copy(study, tmp_path):
     return study.copy(tmp_path / "copy")

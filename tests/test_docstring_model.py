@@ -8,16 +8,13 @@ import torch
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
+import dense
 import misrank
 from misrank import MisrankError
 from misrank.models.legacy import as_trained
-from misrank.models.lens import boot
 from misrank.storage.circuit_files import read_circuit
-from misrank.tasks.base import Materials, build_task
-from misrank.tasks.files.text import read_words
-from misrank.tasks.registry import SHAPES, TASKS
-from misrank.tasks.splits import Dealer
-from workspace import ROOT
+from misrank.storage.prompts import read_prompts
+from workspace import ROOT, Workspace
 
 D_MODEL, D_HEAD, D_VOCAB = 16, 2, 50_277
 
@@ -69,17 +66,30 @@ def test_the_indent_is_repaired_or_the_tokenizer_refused(folder, gpt2_tokenizer)
         as_trained(gpt2_tokenizer.read_text())
 
 
-def test_a_folder_gives_prompts_of_41_tokens_and_fits_the_reference(folder, tmp_path):
-    original, spec = boot(str(folder)), TASKS["docstring"]
-    architecture = original.convert().architecture
-    (tmp_path / "tokenizer.json").write_text(original.tokenizer_json)
-    words = {name: read_words(ROOT / f"resources/words/{name}.txt") for name in spec.word_lists}
-    task = build_task(
-        spec.builder, Materials("docstring", architecture, tmp_path / "tokenizer.json", words)
+def test_docstring_runs_through_the_workflow(folder, tmp_path):
+    settings = {
+        "tasks": ["docstring"],
+        "models": {"folders": {"attn-only-4l": str(folder)}},
+        "prompts": {"validation": 5, "test": 6, "bank": 3},
+        "edits": {"seeds": [810], "bands": ["one", 0.5]},
+        "discovery": {"methods": [], "per_task": []},
+        "restoration": {"pools": []},
+    }
+    workspace = Workspace(tmp_path, settings)
+    workspace.snakemake("tables")
+    splits = read_prompts(workspace.results / "tasks/docstring/prompts.h5").splits
+    tokens = torch.tensor(splits["test"].tokens)
+    assert tokens.shape == (6, 41) and ((tokens == 477).sum(1) == 3).all()
+    bands = workspace.table("bands")[["size", "universe", "swaps", "distinct"]]
+    assert bands.to_numpy().tolist() == [[24, 1281, 1, 1], [24, 1281, 12, 1]]
+
+    model = misrank.load_model(
+        workspace.results / "models/attn-only-4l", dtype="float64", device="cpu"
     )
-    tokens = (
-        Dealer(task, "docstring", 0, "same_split", 3).freeze({"test": 20}).splits["test"].tokens
-    )
-    assert tokens.shape == (20, 41) and ((tokens == 477).sum(1) == 3).all()
-    assert architecture.graph == SHAPES[spec.model].graph
-    assert len(read_circuit(ROOT / "resources/references/docstring.txt", architecture)) == 24
+    reference = read_circuit(ROOT / "resources/references/docstring.txt", model.architecture)
+    bank = torch.tensor(splits["bank"].tokens)
+    log_p = dense.forward(model, tokens)[0][:, -1].log_softmax(-1)
+    log_q = dense.run(model, tokens, reference.components, "mean", bank)[:, -1].log_softmax(-1)
+    scores = workspace.table("scores").set_index(["circuit", "split", "intervention", "metric"])
+    found = scores["score"].to_dict()[reference.identity, "test", "mean", "kl"]
+    assert found == pytest.approx(-float((log_p.exp() * (log_p - log_q)).sum(-1).mean()), rel=1e-4)

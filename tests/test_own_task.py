@@ -14,13 +14,12 @@ from misrank import MisrankError
 from misrank.core.padding import PAD, lengths
 from misrank.storage.analysis import read_scores
 from misrank.storage.circuit_files import read_circuit
-from misrank.storage.circuits import read_entries
 from misrank.storage.prompts import read_prompts
 from misrank.storage.tables import read_table
 from misrank.workflow.preflight import preflight
 from misrank.workflow.study import Study
 from misrank.workflow.task_plan import slug
-from small import make_context
+from small import edges_of
 from workspace import MODEL_RULES, ROOT, Workspace, documented_reruns
 
 NAME = """=my "own" <script>alert($1$)</script> {task}'s"""
@@ -55,10 +54,8 @@ def own_study(tmp_path_factory, tiny_export):
 
 
 def test_each_prompt_gets_the_score_that_it_would_get_alone(own_study, tiny_export):
-    model, folder = (
-        misrank.load_model(tiny_export, device="cpu"),
-        own_study.results / "tasks" / slug(NAME),
-    )
+    model = misrank.load_model(tiny_export, dtype="float64", device="cpu")
+    folder = own_study.results / "tasks" / slug(NAME)
     circuit = read_circuit(own_study.folder / FILE, model.architecture)
     scores = read_scores(folder / "scores.h5")
     splits = read_prompts(folder / "prompts.h5").splits
@@ -72,16 +69,13 @@ def test_each_prompt_gets_the_score_that_it_would_get_alone(own_study, tiny_expo
         )
         peers = torch.tensor(bank[lengths(bank) == own[prompt], : own[prompt]])
         log_p = dense.forward(model, tokens)[0][0, -1].log_softmax(-1)
-        for index, (intervention, draws) in enumerate(
-            {"resample": donors, "mean": [peers]}.items()
-        ):
-            log_q = [
-                make_context(model, intervention, tokens, x).run(circuit)[0, 0].log_softmax(-1)
-                for x in draws
-            ]
+        interventions = {"resample": donors, "mean": [peers], "zero": [None]}
+        for index, (intervention, draws) in enumerate(interventions.items()):
+            runs = (dense.run(model, tokens, edges_of(circuit), intervention, x) for x in draws)
+            log_q = [logits[0, -1].log_softmax(-1) for logits in runs]
             kl = np.mean([float((log_p.exp() * (log_p - q)).sum()) for q in log_q])
             found = scores.values["test"][index, 0, scores.circuits.index(circuit.identity), prompt]
-            assert found == pytest.approx(-kl, abs=1e-4)
+            assert found == pytest.approx(-kl, rel=1e-4, abs=1e-7)
 
 
 def test_edits_discovery_and_restoration_all_ran(own_study, tiny_export):
@@ -187,15 +181,25 @@ def test_only_the_caches_that_are_about_to_be_written_need_room(tmp_path, monkey
 
 def test_a_built_in_task_takes_another_model_without_its_reference(tmp_path, tiny_export):
     task = {"model": str(tiny_export), "task": "ioi", "methods": ["eap"], "size": 50}
-    workspace = Workspace(
-        tmp_path, {"tasks": ["other"], "user_tasks": {"other": task}, "discovery": {"seeds": [1]}}
-    )
-    prompts, anchors = (
-        "results/tasks/other/prompts.h5",
-        "results/tasks/other/circuits/reference.json",
-    )
-    workspace.snakemake(prompts, anchors)
-    assert read_prompts(tmp_path / prompts).splits["test"].tokens.shape == (20, 16)
-    assert [entry.method for entry in read_entries([tmp_path / anchors])] == ["empty", "full"]
-    pending = workspace.pending()
-    assert pending["search_circuits"] == 1 and "edit_reference" not in pending
+    settings = {"tasks": ["other"], "user_tasks": {"other": task}, "discovery": {"seeds": [1, 2]}}
+    settings |= {"restoration": {"pools": []}, "suites": {"human": {"seeds_per_shard": 2}}}
+    workspace = Workspace(tmp_path, settings)
+    workspace.snakemake("tables")
+    prompts = read_prompts(workspace.results / "tasks/other/prompts.h5")
+    assert prompts.splits["test"].tokens.shape == (20, 16)
+    assert set(workspace.table("anchors")["anchor"]) == {"empty", "full"}
+    circuits = workspace.table("circuits")
+    assert circuits[["method", "size"]].to_numpy().tolist() == [["eap", 50]] * 2
+    cells = workspace.table("misranking").query("task == 'other'")
+    assert cells.groupby("pair_type")["pairs"].agg(set).to_dict() == {"R-C": {0}, "C-C": {1}}
+
+    # The first seed's circuit is the one that the library's EAP gives on that seed's prompts.
+    split = read_prompts(workspace.results / "tasks/other/discovery/prompts/1-2.h5").splits["1"]
+    model, options = misrank.load_model(tiny_export), torch.tensor(split.options[:, 0])
+
+    def loss(logits, rows):  # the wrong name's logit minus the right one's
+        return logits[:, 0].gather(1, options[rows].to(logits.device)).diff()[:, 0]
+
+    scores = misrank.eap(model, split.tokens, split.sequences[split.donors[0]], loss)
+    found = misrank.Circuit.from_edges(model.graph, scores.abs().nlargest(50).index)
+    assert circuits.set_index("seeds")["circuit"]["1"] == found.identity

@@ -320,6 +320,7 @@ DONORS = [(*row, row[0]) for row in ROWS]
         ('[{"prompt": {"a": 1}}]', "row 1: `prompt` must be text"),
         ('{"prompt": "a"}\n{"prompt": "b"', "row 2, is not valid JSON"),
         (b"PK\x03\x04", "is a workbook"),
+        (table().encode() + b"caf\xe9,a,b\n", "line 22: this is not UTF-8"),
     ],
 )
 def test_a_fault_is_named_with_its_row(freeze, contents, message):

@@ -21,15 +21,6 @@ from misrank.storage.prompts import read_prompts
 from workspace import ROOT
 
 
-@pytest.fixture(scope="module")
-def replicated(study, tmp_path_factory):
-    workspace = study.copy(tmp_path_factory.mktemp("replicated") / "copy")
-    workspace.change(tasks=["greater_than", "case_25"], replication={"prompt_seeds": [0]})
-    workspace.change(suites={"human": {"restoration_cases": 0}})
-    workspace.snakemake("replicate")
-    return workspace
-
-
 def read(workspace, name):
     return pd.read_csv(workspace.results / f"replication/{name}.csv")
 
@@ -84,7 +75,7 @@ def test_our_figures_are_those_of_the_tables(study, replicated):
     assert list(table) == ["figure", "paper", "ours", "low", "high", "status"]
     assert table["figure"].is_unique and len(table) == len(FIGURES)
     cells = study.table("misranking").query("pairs > 0")
-    checked = set()
+    checked = []
     for figure, row in zip(FIGURES, table.itertuples(), strict=True):
         assert math.isnan(row.ours) or (row.low <= row.ours <= row.high and row.status != "not run")
         if figure.task in ("ioi", "case_97") or (figure.suite, figure.method) == ("human", "eap"):
@@ -100,8 +91,20 @@ def test_our_figures_are_those_of_the_tables(study, replicated):
                 100 * own.rate if figure.measure == "rate" else own.mean_deficit_pp, nan_ok=True
             )
             assert (row.status == "stand-in") == (figure.suite == "interpbench")
-            checked.add(figure.suite)
-    assert "human" in checked
+            checked.append(figure.figure)
+    # Greater-Than's edits give four whatever the processor. A stand-in's searches give the others,
+    # wherever they found circuits enough for a pair.
+    circuits = study.table("circuits").query("task == 'case_25'")
+    found = circuits.groupby("method")["circuit"].agg(set)
+    pairs = {"R-C": found.map(lambda own: len(own - found["reference"])), "C-C": found.map(len) - 1}
+    expected = [
+        figure.figure
+        for figure in FIGURES
+        if figure.measure in ("rate", "mean_deficit") and figure.suite == "interpbench"
+        if figure.task in ("", "case_25") and pairs[figure.pair_type].get(figure.method, 0)
+    ]
+    assert len([name for name in checked if name not in expected]) == 4
+    assert set(expected) <= set(checked)
     summary = study.table("restoration_summary").query("suite == 'interpbench'").iloc[0]
     repaired = table[table["figure"].str.startswith("Restoration, InterpBench")].iloc[0]
     assert repaired[["ours", "low", "high"]].tolist() == pytest.approx(

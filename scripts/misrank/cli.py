@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from misrank.core.errors import STOPPED, MisrankError
+from misrank.core.errors import STOPPED, MisrankError, explained
 from misrank.storage.home import workflow_folder
 
 
@@ -89,7 +89,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `head`; Python would complain again when it flushes
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        print(f"{error.filename or 'Error'}: {error.strerror or error}.", file=sys.stderr)
+        print(explained(error, getattr(arguments, "out", Path())), file=sys.stderr)
     except KeyboardInterrupt:
         print(STOPPED, file=sys.stderr)
         return 128 + signal.SIGINT

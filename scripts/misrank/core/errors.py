@@ -20,6 +20,10 @@ def nearest(word: str, valid: Iterable[str]) -> str:
     return f" Did you mean {matches[0]!r}?" if matches else ""
 
 
+def explained(error: OSError, folder: Path) -> str:
+    return lack_of_room(error, folder) or f"{error.filename or 'Error'}: {error.strerror or error}."
+
+
 def lack_of_room(error: BaseException | None, folder: Path) -> str | None:
     """The message, if that is the cause. safetensors keeps only the system's words."""
     if error is None:

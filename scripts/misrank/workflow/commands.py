@@ -76,9 +76,9 @@ def compare(arguments: Namespace) -> int:
         with atomic(config) as temporary:
             values = yaml.safe_dump(_config(arguments, out.resolve()), sort_keys=False)
             temporary.write_text(_MARK + values, encoding="utf-8")
-        os.environ[IN_COMPARE] = "1"
         with chdir(out):
-            status = _snakemake(["--cores", arguments.cores, "--quiet", "rules", "host"])
+            options = ["--cores", arguments.cores, "--quiet", "rules", "host"]
+            status = _snakemake(options, in_compare=True)
         if status == 0:
             show_findings(out)
     return status
@@ -103,7 +103,8 @@ def _config(arguments: Namespace, working: Path) -> dict[str, object]:
     return {"results": ".", "tasks": ["compare"], "user_tasks": {"compare": task}}
 
 
-def _snakemake(arguments: Sequence[str]) -> int:
+def _snakemake(arguments: Sequence[str], in_compare: bool = False) -> int:
     from misrank.workflow.snakemake_internals import run_snakemake  # slow to import
 
+    IN_COMPARE.set(in_compare)
     return run_snakemake(["--snakefile", str(workflow_folder() / "Snakefile"), *arguments])

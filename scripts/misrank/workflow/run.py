@@ -1,12 +1,12 @@
 """What happens around the jobs of a run, so that a run that succeeds leaves nothing stale."""
 
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
-from misrank.core.errors import MisrankError, lack_of_room
+from misrank.core.errors import MisrankError
 from misrank.core.wording import some_of
 from misrank.storage.locks import lock_for_run
 from misrank.storage.provenance import Ledger, Recipe
@@ -15,7 +15,7 @@ from misrank.workflow.freshness import DAMAGED, UPSTREAM, Cause, Freshness, Reci
 from misrank.workflow.preflight import check_device, preflight
 from misrank.workflow.study import Study
 
-IN_COMPARE = "MISRANK_COMPARE"  # set by that command, which checks the files and shows the verdict
+IN_COMPARE = ContextVar("in_compare", default=False)  # which checks the files and shows the verdict
 
 
 class Run:
@@ -37,12 +37,12 @@ class Run:
         study, results = self._study, self._study.results
         if pending and local:  # a cluster's login node need not have a GPU
             check_device(study)
-        if pending and IN_COMPARE not in os.environ:
+        if pending and not IN_COMPARE.get():
             preflight(study, results, pending)
         outputs = [name for recipe in pending for name in recipe.outputs.values()]
         folder.check_folder(self._ledger, [*outputs, *logs])
         _check_sources(results, pending)
-        with _explained(results), lock_for_run(results):
+        with lock_for_run(results):
             folder.save_settings(results, study.config.model_dump())
             self._ledger.hashes.save()
             for cause in map(self.why, pending):
@@ -74,7 +74,7 @@ class Run:
                 folder.remove(ledger, name)
             _say(f"Removed what is out of date and was not asked for: {some_of(outdated, 3)}.")
         ledger.hashes.save()
-        if IN_COMPARE not in os.environ and any(r.rule == "write_report" for r in jobs):
+        if not IN_COMPARE.get() and any(r.rule == "write_report" for r in jobs):
             show_findings(ledger.results)
 
     def _set_aside(self, names: Sequence[str]) -> None:
@@ -108,15 +108,6 @@ def _note_moves(ledger: Ledger, recipe: Recipe) -> None:
     for name in recipe.outputs.values():
         if (record := ledger.record(name)) and record | places != record:
             ledger.write(name, record | places)
-
-
-@contextmanager
-def _explained(results: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        way_out = f"Can't write to {results.absolute()}: {error.strerror}. Name another folder."
-        raise MisrankError(lack_of_room(error, results) or way_out) from error
 
 
 def _first(recipe: Recipe) -> str:

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -24,7 +25,7 @@ from snakemake.logging import logger
 from snakemake.output_index import OutputIndex
 from snakemake.scheduling.job_scheduler import JobScheduler
 
-from misrank.core.errors import STOPPED, MisrankError
+from misrank.core.errors import STOPPED, MisrankError, explained
 from misrank.runtime.job import REFUSED
 from misrank.storage.provenance import Recipe
 from misrank.workflow.freshness import Cause
@@ -37,7 +38,7 @@ _signals: list[int] = []  # that have asked this process to stop
 
 def attach(workflow: Any, config: dict[str, Any]) -> Study:
     """For the Snakefile to call, before its first rule."""
-    with _refusing():
+    with _refusing(Path()):
         study = Study(config, workflow.basedir)
     _complete_rules(workflow, study)
     Job.output_mintime = property(_nothing)  # without it, no date makes a job stale
@@ -116,7 +117,7 @@ def _supervise(workflow: Any, study: Study) -> None:
 
         dag.update_needrun, dag.ignore_incomplete = update_needrun, True
         workflow.dag_settings.rerun_triggers = frozenset()
-        with _refusing():
+        with _refusing(study.results):
             build()
             dag.cleanup()  # drops the jobs beyond --until
             then()
@@ -133,7 +134,7 @@ def _supervise(workflow: Any, study: Study) -> None:
 
         _adjust(workflow)
         workflow._build_dag = lambda: build_dag(begin)
-        with _stoppable(), _refusing(), ExitStack() as stack:
+        with _stoppable(), _refusing(study.results), ExitStack() as stack:
             execute(*arguments, **options)
 
     def supervised_report(*arguments: Any, **options: Any) -> None:
@@ -180,12 +181,14 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _refusing(results: Path) -> Iterator[None]:
     """Stop with the message alone, where Snakemake would bury it in a traceback."""
     try:
         yield
     except MisrankError as error:
         sys.exit(str(error))
+    except OSError as error:
+        sys.exit(explained(error, results))
 
 
 @contextmanager

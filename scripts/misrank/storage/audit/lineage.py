@@ -93,7 +93,7 @@ class Lineage:
     def _given(self, source: Record, from_results: str, reader: Record) -> File:
         """A file from outside the results. It may have been moved along with them, or left."""
         then, used = reader["folders"], source["sha256"]
-        original = Path(then["working"], source["path"])
+        original = Path(os.path.normpath(Path(then["working"], source["path"])))
         ours = [name for name in reader.get("resource_hashes", ()) if str(original).endswith(name)]
         ours += re.findall("^resources/(.*)", source.get("name", ""))
         is_moved = self.results != Path(then["results"])
