@@ -16,9 +16,9 @@ include: "rules/common.smk"
 # Every other rule is this one, with files and settings of its own. workflow/rules.py adds the rest.
 rule step:
     shell:
-        # The job is too long for an argument, but the shell's own `printf` has no such limit.
-        "printf %s {params.job:q} | {params.python:q} -m misrank.runtime "
-        "misrank.steps.{params.step} {threads} {log:q}"
+        # On Ctrl-C the run ends its jobs itself. A job is too long for an argument.
+        "trap '' INT; exec {params.python:q} -m misrank.runtime misrank.steps.{params.step} "
+        "{threads} {log:q} <<< {params.job:q}"
 
 
 include: "rules/models.smk"

@@ -105,10 +105,10 @@ def test_a_write_that_finds_no_room_says_so_and_leaves_no_file(study, copy, name
         for line in output.splitlines()
         if "-m misrank.runtime" in line
     )
-    words = shlex.split(command)  # printf %s JOB | python -m ...
+    words = shlex.split(command)  # ... python -m ... <<< JOB
     done = subprocess.run(
-        [sys.executable, *words[words.index("-m") :]],
-        input=words[2],
+        [sys.executable, *words[words.index("-m") : -2]],
+        input=words[-1],
         cwd=copy.folder,
         capture_output=True,
         text=True,

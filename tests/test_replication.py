@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -57,7 +58,8 @@ def test_a_draw_pairs_its_candidates_with_each_other_and_not_with_themselves(stu
     sample = TaskSample(
         entries, scores, read_pairs(task / "pairs.h5"), Resampling(tolerance, 30, 0.95), rng
     )
-    weight, misranked, _ = sample.cell(["edit"], "C-C", None, "zero", "kl")
+    figure = replace(FIGURES[0], pair_type="C-C", intervention="zero", metric="kl")
+    weight, misranked, _ = sample.cell(["edit"], None, figure)
     counts, q, f = sample._counts["edit"].astype(int), sample._q, sample._f[2, 0]
     assert counts.max() > 1 and len(set(counts.sum(0))) == 1 and misranked.any()
     for draw in range(31):

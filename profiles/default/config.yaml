@@ -1,5 +1,5 @@
 # Snakemake reads this profile by itself.
-# Outputs are written atomically, so a job that was killed can always simply run again.
+# A cluster's job that was killed is never resumed. Its records say whether it must run again.
 rerun-incomplete: true
 # misrank locks the results folder itself, in a way that needs no --unlock after a crash.
 nolock: true

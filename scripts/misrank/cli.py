@@ -6,14 +6,14 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from importlib.metadata import version
 from pathlib import Path
 
 from misrank.core.errors import STOPPED, MisrankError, explained
-from misrank.storage.home import workflow_folder
 
 
 def parser() -> argparse.ArgumentParser:
+    from importlib.metadata import version
+
     top = argparse.ArgumentParser(
         prog="misrank",
         description="Can you trust the ranking that faithfulness gives to two circuits?",
@@ -70,13 +70,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # an odd letter must not cost the verdict
         sys.stdout.reconfigure(errors="replace")
     for_snakemake = argv[1:] if argv[:1] == ["run"] and argv[1:] not in (["-h"], ["--help"]) else []
-    arguments = parser().parse_args(argv[: len(argv) - len(for_snakemake)])
     try:
+        arguments = parser().parse_args(argv[: len(argv) - len(for_snakemake)])
         if arguments.command == "audit":
             from misrank.storage.audit.command import audit
 
-            resources = workflow_folder() / "resources"
-            return audit(arguments.table, arguments.cell, arguments.json, resources)
+            return audit(arguments.table, arguments.cell, arguments.json)
         from misrank.workflow import commands
 
         if arguments.command == "init":

@@ -68,11 +68,8 @@ def _architecture(name: str, config: Mapping[str, Any]) -> Architecture:
     rotary = choose("position encoding", positions, {"standard": False, "rotary": True})
     rope = config.get("rope_parameters") or {}
     # These change only the frequencies, which the caller passes on. Others depend on the prompt.
-    choose(
-        "rotary scaling",
-        rope.get("rope_type", "default"),
-        dict.fromkeys(["default", "linear", "llama3"]),
-    )
+    scalings: dict[object, None] = dict.fromkeys(["default", "linear", "llama3"])
+    choose("rotary scaling", rope.get("rope_type", "default"), scalings)
     rotary_dim = config.get("rotary_dim") or int(
         config["d_head"] * rope.get("partial_rotary_factor", 1)
     )

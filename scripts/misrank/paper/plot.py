@@ -20,12 +20,8 @@ def replication_figure(replication: pd.DataFrame) -> Figure:
     rates = replication[is_rate].dropna(subset="ours")
     if rates.empty:
         return message_figure("This study has none of the paper's rates.")
-    on_stand_ins = rates["status"] == "stand-in"
-    panels = {
-        "Published models": rates[~on_stand_ins],
-        "InterpBench stand-ins": rates[on_stand_ins],
-    }
-    panels = {title: rows for title, rows in panels.items() if len(rows)}
+    titles = {False: "Published models", True: "InterpBench stand-ins"}
+    panels = {titles[bool(key)]: rows for key, rows in rates.groupby(rates["status"] == "stand-in")}
     figure = Figure(figsize=(9.5, 1.6 + 0.25 * len(rates)), layout="constrained")
     heights = [len(rows) + 0.5 for rows in panels.values()]
     grid = figure.subplots(len(panels), squeeze=False, sharex=True, height_ratios=heights)[:, 0]

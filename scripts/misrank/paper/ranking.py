@@ -24,8 +24,7 @@ def measure(figure: Figure, tasks: Sequence[TaskSample]) -> Floats | None:
         pooled = {"mean_q": q.mean(0), "lowest_q": q.min(0), "highest_q": q.max(0)}
         return None if np.isnan(q).any() else pooled[figure.measure]
 
-    where = methods_of(figure), figure.pair_type, band, figure.intervention, figure.metric
-    cells = [task.cell(*where) for task in tasks]
+    cells = [task.cell(methods_of(figure), band, figure) for task in tasks]
     weight, misranked, gap_pp = map(np.concatenate, zip(*cells, strict=True))
     if not len(weight):
         return None

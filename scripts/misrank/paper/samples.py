@@ -16,6 +16,7 @@ from misrank.core.edits import Band, swap_count
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.inventory import Entry
 from misrank.core.tolerance import Floats
+from misrank.paper.figures import Figure
 from misrank.scoring.scores import Scores
 
 
@@ -65,16 +66,9 @@ class TaskSample:
         counts = self._counts[method][members]
         return share((counts * self._q[members]).sum(0), counts.sum(0))
 
-    def cell(
-        self,
-        methods: Container[str],
-        pair_type: str,
-        band: Band | None,
-        intervention: str,
-        metric: str,
-    ) -> PairSample:
+    def cell(self, methods: Container[str], band: Band | None, figure: Figure) -> PairSample:
         """A candidate drawn twice has each of its pairs twice, and none with itself."""
-        pairs = self._pairs
+        pairs, pair_type, metric = self._pairs, figure.pair_type, figure.metric
         groups = pairs.groups_of(methods, pair_type, self._swaps(band))
         chosen = np.isin(pairs.group, groups) & (metric in self._metrics)
         group, first, second = pairs.group[chosen], pairs.first[chosen], pairs.second[chosen]
@@ -84,7 +78,7 @@ class TaskSample:
             weight[own] = counts[second[own]] * (counts[first[own]] if pair_type == "C-C" else 1)
         if not len(group):
             return PairSample(weight, weight, weight)
-        f = self._f[INTERVENTIONS.index(intervention), self._metrics.index(metric)]
+        f = self._f[INTERVENTIONS.index(figure.intervention), self._metrics.index(metric)]
         q_order, f_order = (self._tolerance.order(x[first], x[second]) for x in (self._q, f))
         gap_pp = 100 * np.abs(self._q[first] - self._q[second])
         return PairSample(weight, weight * misranked(q_order, f_order), gap_pp)
@@ -100,9 +94,7 @@ def share(part: Floats, whole: Floats) -> Floats:
 def weighted_median(values: Floats, weights: Floats) -> Floats:
     """Over the first axis, as if each value occurred as often as its weight says."""
     order = values.argsort(0)
-    values, below = (
-        np.take_along_axis(values, order, 0),
-        np.take_along_axis(weights, order, 0).cumsum(0),
-    )
+    values = np.take_along_axis(values, order, 0)
+    below = np.take_along_axis(weights, order, 0).cumsum(0)
     middle = np.stack([(below >= below[-1] / 2).argmax(0), (below > below[-1] / 2).argmax(0)])
     return np.where(below[-1] > 0, np.take_along_axis(values, middle, 0).mean(0), np.nan)

@@ -36,13 +36,10 @@ def band_figure(table: pd.DataFrame, metric: str, titles: Mapping[str, str]) -> 
     for axes in grid.flat:
         axes.set_visible(axes.has_data())
     figure.suptitle(f"How often faithfulness ({metric}) prefers the worse circuit", fontsize=13)
-    figure.supxlabel(
-        "Edit band, and its number of pairs. Bars are bootstrap intervals over prompts only.",
-        fontsize=10,
-    )
-    figure.legend(
-        *grid[0, 0].get_legend_handles_labels(), loc="outside right center", frameon=False
-    )
+    note = "Edit band, and its number of pairs. Bars are bootstrap intervals over prompts only."
+    figure.supxlabel(note, fontsize=10)
+    handles = grid[0, 0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside right center", frameon=False)
     return figure
 
 

@@ -36,9 +36,8 @@ def method_figure(
     }
     order = [*INTERVENTION_STYLES, "reference", "random", *METHOD_TITLES.values()]
     names = sorted(legend, key=order.index)
-    figure.legend(
-        [legend[name] for name in names], names, loc="outside lower center", ncols=9, frameon=False
-    )
+    handles = [legend[name] for name in names]
+    figure.legend(handles, names, loc="outside lower center", ncols=9, frameon=False)
     return figure
 
 
@@ -49,9 +48,8 @@ def _rates(axes: Axes, cells: pd.DataFrame) -> None:
     )
     rows = own["resample"]
     counts = zip(rows["method"], rows["pairs"], strict=True)
-    axes.set_xticks(
-        range(len(rows)), [METHOD_TITLES[m] + "\n" + counted(n, "pair") for m, n in counts]
-    )
+    ticks = [METHOD_TITLES[method] + "\n" + counted(count, "pair") for method, count in counts]
+    axes.set_xticks(range(len(rows)), ticks)
     axes.set(xlim=(-0.7, len(rows) - 0.3), ylim=(-2, 102))
     tidy(axes, grid="y")
 

@@ -1,14 +1,113 @@
-"""`python -m misrank.runtime STEP THREADS LOG`: run one job, which comes as JSON on its input.
+"""`python -m misrank.runtime STEP THREADS LOG < JOB`: run a step atomically, with provenance."""
 
-An argument could not hold it, since it names every file that the job reads.
-"""
+import gc
+import json
+import logging
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from importlib import import_module
+from itertools import chain
+from pathlib import Path
+from typing import Any, get_type_hints
 
-import signal
+from misrank.core.errors import MisrankError, lack_of_room
+from misrank.core.formats import Format
+from misrank.runtime.cost import Usage, cost, environment
+from misrank.runtime.digest import PACKAGE, checksum
+from misrank.runtime.gpu_memory import with_halving
+from misrank.runtime.job import REFUSED, Job, logger
+from misrank.storage.atomic import atomic
+from misrank.storage.hashes import sha256, signature
+from misrank.storage.locks import lock_for_job
+from misrank.storage.provenance import Ledger, Recipe
 
-signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a job at once, and the run says so
 
-import sys  # noqa: E402
+def main(module: str, threads: str, log: str) -> int:
+    order = json.load(sys.stdin)
+    recipe, results = Recipe(**order["recipe"]), Path(order["results"])
+    label = " ".join([recipe.rule, *recipe.wildcards.values()])
+    terminal = logging.StreamHandler()
+    terminal.setLevel(logging.INFO)
+    for handler in (terminal, logging.FileHandler(log, "w", "utf-8")):
+        handler.setFormatter(logging.Formatter("%(job)s: %(message)s", defaults={"job": label}))
+        logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
+    logger.propagate = False
+    logging.raiseExceptions = False  # the log may be on a disk that is full
+    try:
+        with lock_for_job(results):
+            follow(recipe, Ledger(results), module, int(threads), order)
+    except Exception as error:
+        if message := error if isinstance(error, MisrankError) else lack_of_room(error, results):
+            logger.error(f"Error: {message}")
+            return REFUSED
+        logger.exception("failed")
+        return 1
+    return 0
 
-from misrank.runtime.runner import main  # noqa: E402
 
-sys.exit(main(*sys.argv[1:]))
+def follow(
+    recipe: Recipe, ledger: Ledger, module: str, threads: int, order: Mapping[str, Any]
+) -> None:
+    started, clock, results = datetime.now(UTC), time.monotonic(), ledger.results
+    run = _load(module, order["code_files"])
+    settings = get_type_hints(run)["settings"](**recipe.settings)
+    for name in chain(*recipe.inputs.values()):
+        if not ledger.is_intact(name):
+            raise _changed(results / name)
+    before, record = _signatures(recipe), ledger.describe(recipe)
+    ledger.hashes.save()
+    inputs = {key: [results / name for name in names] for key, names in recipe.inputs.items()}
+    inputs |= {key: [Path(path)] for key, path in recipe.given.items()}
+    ready = Usage.now()
+    with ExitStack() as stack:
+        outputs = {
+            key: stack.enter_context(atomic(results / n)) for key, n in recipe.outputs.items()
+        }
+        job = Job(results, recipe.wildcards, inputs, outputs, threads, **order["compute"])
+        with_halving(lambda attempt: run(attempt, settings), job)
+        # Even an edit that was undone may be what the step has read.
+        if changed := before.items() ^ _signatures(recipe).items():
+            raise _changed(min(changed)[0])
+        record |= {"commit": order["commit"], **environment(), "device": "cpu", "threads": threads}
+        record["started"] = started.isoformat(timespec="seconds")
+        record |= {"seconds": round(time.monotonic() - clock, 3), **cost(ready), **job.notes}
+        digests = {key: sha256(path) for key, path in outputs.items()}
+        if "weights" in outputs:
+            record["weights"] = {outputs["weights"].parent.name: digests["weights"]}
+        for key, name in recipe.outputs.items():
+            # A CSV file has no room for its format.
+            own = {"output_format": Format("table", 1).stamp} if name.endswith(".csv") else {}
+            ledger.write(name, {"sha256": digests[key], **record, **own})
+    logger.debug(f"done in {record['seconds']:.1f} s")
+
+
+def _load(module: str, code_files: Mapping[str, str]) -> Callable[..., None]:
+    def check() -> None:
+        for name, expected in code_files.items():
+            if not (path := PACKAGE / name).is_file() or checksum(path.read_bytes()) != expected:
+                raise _changed(path)
+
+    check()
+    # Most jobs are short, and the collector would search torch's many new objects again and again.
+    gc.disable()
+    run = import_module(module).run
+    gc.freeze()
+    gc.enable()
+    check()
+    return run
+
+
+def _signatures(recipe: Recipe) -> dict[Path, tuple[int, ...]]:
+    return {path: tuple(signature(path)) for path in recipe.given_files().values() if path.exists()}
+
+
+def _changed(path: Path) -> MisrankError:
+    return MisrankError(f"{path} changed during the run. Run the same command again.")
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

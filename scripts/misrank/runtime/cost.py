@@ -26,11 +26,8 @@ class Usage(NamedTuple):
 def cost(ready: Usage) -> dict[str, object]:
     """Until `ready` the job imported and hashed. Its later reads and writes are kernel time."""
     now = Usage.now()
-    seconds = {
-        "start_up": sum(ready),
-        "work": now.user - ready.user,
-        "kernel": now.kernel - ready.kernel,
-    }
+    seconds = {"start_up": sum(ready), "work": now.user - ready.user}
+    seconds["kernel"] = now.kernel - ready.kernel
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # bytes on macOS, and otherwise kB
     return {
         "cpu_seconds": {part: round(value, 3) for part, value in seconds.items()},

@@ -27,16 +27,15 @@ def run(job: Job, settings: Settings) -> None:
     search: Search = resolve_name(settings.builder)
     progress = Progress(len(prompts.splits), "search" if len(prompts.splits) == 1 else "searches")
     records: dict[int, Record] = {}
+
+    def report(share: float) -> None:
+        progress.reach((len(records) + share) / len(prompts.splits))
+
     for seed, split in prompts.splits.items():
+        ids = torch.from_numpy(split.tokens), torch.from_numpy(split.sequences[split.donors[0]])
+        loss = objective(settings.objective, model, split, prompts.positions)
         problem = Problem(
-            model,
-            torch.from_numpy(split.tokens),
-            torch.from_numpy(split.sequences[split.donors[0]]),
-            prompts.positions,
-            objective(settings.objective, model, split, prompts.positions),
-            settings.level,
-            job.batch_size,
-            report=lambda share: progress.reach((len(records) + share) / len(prompts.splits)),
+            model, *ids, prompts.positions, loss, settings.level, job.batch_size, report
         )
         rng = stream(int(seed), job.task, job.wildcards["method"])
         records[int(seed)] = search(problem, rng, **settings.options)

@@ -15,13 +15,8 @@ _BUILDERS = {"edge": Circuit.from_edges, "head": Circuit.from_heads}
 
 def write_entries(path: Path, graph: Graph, entries: Sequence[Entry]) -> None:
     circuits = [
-        {
-            "method": entry.method,
-            "identity": entry.circuit.identity,
-            "origin": entry.origin,
-            "level": entry.circuit.level,
-            "components": entry.circuit.components,
-        }
+        {"method": entry.method, "identity": entry.circuit.identity, "origin": entry.origin}
+        | {"level": entry.circuit.level, "components": entry.circuit.components}
         for entry in entries
     ]
     FORMAT.write_json(path, {"graph": asdict(graph), "circuits": circuits})

@@ -17,8 +17,9 @@ from misrank.storage.hashes import Hashes
 
 FORMAT = Format("provenance", 1)
 Record = dict[str, Any]
-_KEYS = {"sha256", "rule", "wildcards", "settings", "code", "inputs", "weights", "folders"}
-_KEYS |= {"started", "device", "platform", "versions"}
+_RECIPE = ("rule", "wildcards", "settings", "code")
+_KEYS = {*_RECIPE, "sha256", "inputs", "weights", "folders", "started"}
+_KEYS |= {"device", "platform", "versions"}
 # What a loader can read of a model's folder. A log or a model card beside them changes nothing.
 _MODEL_FILES = "*.json *.safetensors *.bin *.pth *.pkl *.model *.tiktoken tokenizer* merges* vocab*"
 
@@ -58,8 +59,7 @@ def essentials(record: Mapping[str, Any]) -> dict[str, Any]:
         source | {"path": source["path"] if source["in_results"] else Path(source["path"]).suffix}
         for source in record["inputs"]
     ]
-    own = {key: record[key] for key in ("settings", "code", "rule", "wildcards")}
-    return own | {"inputs": inputs}
+    return {key: record[key] for key in _RECIPE} | {"inputs": inputs}
 
 
 class Ledger:
@@ -108,12 +108,9 @@ class Ledger:
         for key, path in recipe.given_files().items():
             digest = self.hashes.of(path)
             inputs.append({"name": key, "path": str(path), "in_results": False, "sha256": digest})
-        return {
-            **{key: getattr(recipe, key) for key in ("rule", "wildcards", "settings", "code")},
-            "inputs": inputs,
-            "weights": weights,
-            "folders": {"working": str(Path.cwd()), "results": str(self.results.resolve())},
-        }
+        own = {key: getattr(recipe, key) for key in _RECIPE}
+        folders = {"working": str(Path.cwd()), "results": str(self.results.resolve())}
+        return own | {"inputs": inputs, "weights": weights, "folders": folders}
 
     def write(self, name: str, record: Mapping[str, Any]) -> None:
         with atomic(self.record_path(name)) as temporary:

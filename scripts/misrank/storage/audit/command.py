@@ -3,15 +3,14 @@
 import json
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from misrank.storage.audit import tree
 from misrank.storage.audit.lineage import Lineage, locate
 
 
-def audit(table: str, filters: Sequence[str] | None, as_json: bool, resources: Path) -> int:
+def audit(table: str, filters: Sequence[str] | None, as_json: bool) -> int:
     results, path = locate(table)
-    lineage = Lineage(results, path, resources)
+    lineage = Lineage(results, path)
     found = tree.as_json(lineage)
     if filters is None:
         text = tree.as_text(lineage)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from misrank.core.errors import MisrankError, nearest
 from misrank.storage.hashes import sha256
+from misrank.storage.home import workflow_folder
 from misrank.storage.provenance import Ledger, Record
 
 OK, ELSEWHERE = "ok", "elsewhere"
@@ -53,8 +54,8 @@ def locate(table: str) -> tuple[Path, Path]:
 class Lineage:
     """`files` holds each file once for each version of it that was used, the table first."""
 
-    def __init__(self, results: Path, table: Path, resources: Path) -> None:
-        self.results, self._resources, self._ledger = results, resources, Ledger(results)
+    def __init__(self, results: Path, table: Path) -> None:
+        self.results, self._ledger = results, Ledger(results)
         self._hash = cache(lambda path: sha256(path) if path.is_file() else None)
         self._found: dict[tuple[str, str | None], File] = {}
         self.table = self._made(str(table), None)
@@ -98,7 +99,7 @@ class Lineage:
         ours += re.findall("^resources/(.*)", source.get("name", ""))
         is_moved = self.results != Path(then["results"])
         places = [Path(os.path.normpath(self.results / from_results))] * is_moved + [original]
-        places += [self._resources / name for name in ours]
+        places += [workflow_folder() / "resources" / name for name in ours]
         if path := next((place for place in places if place.is_file()), None):
             status = OK if self._hash(path) == used else "changed"
         else:  # a later misrank need not ship all the files of an earlier one

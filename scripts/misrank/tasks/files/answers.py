@@ -64,13 +64,11 @@ class AnswerReader:
             return endings[year + 1 :], endings[: year + 1], ""
         if not self._has_answers:
             return (), (), ""
+        given = (row.answers, row.correct_idx), (row.wrong_answers, row.incorrect_idx)
         sides = [
             [self._next_token(row, text) for text in texts]
             or [(i, "") for i in self._ids(row, ids)]
-            for texts, ids in (
-                (row.answers, row.correct_idx),
-                (row.wrong_answers, row.incorrect_idx),
-            )
+            for texts, ids in given
         ]
         right, wrong = (tuple(dict.fromkeys(token for token, _ in side)) for side in sides)
         if not (right and wrong):
@@ -160,12 +158,8 @@ class AnswerReader:
         # Real answers are in their prompts, or are all of a kind. Foreign ids mix words and pieces.
         in_prompt = sum(words[token].strip() in row.prompt for row, token in used) / len(used)
         whole_words = sum(word.startswith(" ") for word in words.values()) / len(words)
-        if (
-            self.reading == "auto"
-            and in_prompt < 0.5
-            and len(words) >= 8
-            and 0.1 < whole_words < 0.9
-        ):
+        is_foreign = in_prompt < 0.5 and len(words) >= 8 and 0.1 < whole_words < 0.9
+        if self.reading == "auto" and is_foreign:
             raise self.file.refusal(
                 first,
                 f"the ids look like another tokenizer's: here {sample}. {way_out} If they are "
