@@ -15,6 +15,10 @@ include: "rules/common.smk"
 
 # Every other rule is this one, with files and settings of its own. workflow/rules.py adds the rest.
 rule step:
+    log:
+        RESULTS / "logs/step.log",
+    conda:
+        study.checkout / "envs/misrank.yaml"
     shell:
         # On Ctrl-C the run ends its jobs itself. A job is too long for an argument.
         "trap '' INT; exec {params.python:q} -m misrank.runtime misrank.steps.{params.step} "

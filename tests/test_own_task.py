@@ -4,7 +4,6 @@ import html
 import re
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 
@@ -69,11 +68,11 @@ def test_each_prompt_gets_the_score_that_it_would_get_alone(own_study, tiny_expo
         )
         peers = torch.tensor(bank[lengths(bank) == own[prompt], : own[prompt]])
         log_p = dense.forward(model, tokens)[0][0, -1].log_softmax(-1)
-        interventions = {"resample": donors, "mean": [peers], "zero": [None]}
-        for index, (intervention, draws) in enumerate(interventions.items()):
-            runs = (dense.run(model, tokens, edges_of(circuit), intervention, x) for x in draws)
-            log_q = [logits[0, -1].log_softmax(-1) for logits in runs]
-            kl = np.mean([float((log_p.exp() * (log_p - q)).sum()) for q in log_q])
+        interventions = {"resample": torch.cat(donors), "mean": peers, "zero": None}
+        for index, (intervention, other) in enumerate(interventions.items()):
+            draws = tokens.expand(len(donors) if intervention == "resample" else 1, -1)
+            logits = dense.run(model, draws, edges_of(circuit), intervention, other)[:, -1]
+            kl = float((log_p.exp() * (log_p - logits.log_softmax(-1))).sum(-1).mean())
             found = scores.values["test"][index, 0, scores.circuits.index(circuit.identity), prompt]
             assert found == pytest.approx(-kl, rel=1e-4, abs=1e-7)
 

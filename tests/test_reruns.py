@@ -116,7 +116,7 @@ CHANGES = {
     ),
     "The bootstrap's seed or draws": (
         setting(bootstrap={"seed": 1}),
-        jobs(TABLES, bootstrap_pairs=3, write_verdicts=1),
+        jobs(TABLES, bootstrap_pairs=3),
     ),
     "The seed of restoration": (
         setting(restoration={"seed": 1}),

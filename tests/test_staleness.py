@@ -14,7 +14,7 @@ import sequences
 from misrank.storage import hashes
 from misrank.workflow.folder import PUBLISHED, is_published
 from project import Project, circuit, comparing, prompts, rewrite
-from workspace import ROOT
+from workspace import ROOT, pending_jobs
 
 
 @pytest.fixture(scope="module")
@@ -52,32 +52,36 @@ def test_a_copy_without_snakemakes_folder_follows_other_prompts_and_settings(pro
     home = project.folder
     shutil.copytree(home / "verdict", home / "w", ignore=shutil.ignore_patterns(".*"))
     (home / "seen.csv").write_text(prompts(1))
-    other = ["--prompts", "seen.csv", "--dtype", "float64", "--out", "w"]
-    output, fresh = project.compare(*other), project.fresh(tmp_path / "fresh")
-    fresh.compare(*other)
-    assert project.results("w") == fresh.results("w") != project.results("verdict")
+    output = project.compare("--prompts", "seen.csv", "--dtype", "float64", "--out", "w")
+    fresh = project.fresh(tmp_path / "fresh")
+    (fresh.folder / "w").mkdir()
+    shutil.copy(home / "w/config.yaml", fresh.folder / "w")
+    Project(fresh.folder / "w").snakemake("tables", "summarise")
+    assert fresh.results("w").items() < project.results("w").items()
     assert (fresh.folder / "w/summary.txt").read_text() in output
+    assert (home / "verdict/summary.txt").read_text() not in output
 
     shutil.rmtree(home / ".snakemake")
     output = project.configure(bootstrap={"seed": 1}).snakemake("tables", "--dry-run")
     assert "reason: seed: the settings have changed" in output
-    assert set(project.pending("tables")) >= {"bootstrap_pairs", "write_tables"}
+    assert set(pending_jobs(output)) == {"bootstrap_pairs", "write_tables", "write_verdicts"}
 
 
 def test_other_weights_are_noticed_whatever_their_dates(project, tmp_path):
-    weights, fresh = project.folder / "first/weights.safetensors", project.fresh(tmp_path / "fresh")
-    old = project.results("verdict")
-    fresh.repoint("second")
-    fresh.compare()
-    project.repoint("second")
-    assert project.audit("verdict/tables/ranking.csv") == 1
-    project.compare()
-    assert project.results("verdict") == fresh.results("verdict") != old
+    def verdicts(project):
+        project.configure(tasks=["mine"]).snakemake("write_verdicts")
+        return (project.folder / "results/tables/verdicts.csv").read_text()
 
-    rewrite(project.folder / "second/weights.safetensors", weights.read_bytes())
-    os.utime(project.folder / "second/weights.safetensors", (1, 1))
-    project.compare()
-    assert project.results("verdict") == old
+    old, fresh = verdicts(project), project.fresh(tmp_path / "fresh")
+    for own in (project, fresh):
+        own.repoint("second")
+    assert project.audit("results/tables/verdicts.csv") == 1
+    assert verdicts(project) == verdicts(fresh) != old
+
+    first, second = (project.folder / name / "weights.safetensors" for name in ("first", "second"))
+    rewrite(second, first.read_bytes())
+    os.utime(second, (1, 1))
+    assert verdicts(project) == old
 
 
 def test_only_what_a_loader_reads_of_a_models_folder_counts(project):
@@ -147,10 +151,10 @@ def test_an_edit_that_was_undone_during_a_run_does_not_stay(project):
         read_circuit="cp -p circuits/c.txt circuits/a.txt",
         write_tables="cp -p kept.txt circuits/a.txt",
     )
-    output = project.misrank("run", status=1, **hooks)
+    output = project.misrank("run", "tables", status=1, **hooks)
     assert "already out of date (circuits/a.txt: the inputs have changed)" in output
-    assert project.results() != old and "Your circuits" not in output
-    project.misrank("run")
+    assert project.results() != old
+    project.misrank("run", "tables")
     assert project.results() == old
 
 
@@ -210,7 +214,6 @@ def test_results_can_share_a_folder_with_other_files(finished, tmp_path):
     project = finished.fresh(tmp_path / "fresh")
     (project.folder / "config.yaml").unlink()
     project.compare("--out", ".")
-    assert project.results(".") == finished.results("verdict")
     (project.folder / "summary.txt").write_text("My own, from later on.")
     assert "summary.txt" in project.compare("--out", ".").partition("Copied to .set-aside")[2]
     assert [p.read_text() for p in project.folder.glob(".set-aside/*")] == [

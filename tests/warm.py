@@ -35,6 +35,7 @@ def serve(folder):
 
     for name in _LIBRARIES.split():
         importlib.import_module(name)
+    _first_calls()
     gc.freeze()
     listener = socket.create_server(f"{folder}/socket", family=socket.AF_UNIX)
     print("ready", flush=True)
@@ -43,6 +44,20 @@ def serve(folder):
             if os.fork() == 0:
                 sys.executable = f"{folder}/python"
                 _answer(connection)
+
+
+def _first_calls():
+    """They load plugins and fonts."""
+    import io
+
+    from matplotlib.figure import Figure
+    from snakemake.cli import get_argument_parser
+
+    get_argument_parser()
+    figure = Figure(layout="constrained")
+    figure.subplots().plot([0, 1], label="a")
+    figure.legend()
+    figure.savefig(io.BytesIO(), format="png", bbox_inches="tight")
 
 
 def _answer(connection):

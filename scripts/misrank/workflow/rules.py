@@ -57,7 +57,6 @@ def directives(
 
     return {
         "log": study.path("/".join(["logs", rule, *re.findall(r"\{\w+\}", output)]) + ".log"),
-        "conda": study.checkout / "envs/misrank.yaml",
         "localrule": demand.estimate is None,
         "priority": demand.priority,
         "threads": compute.threads if demand.threaded else 1,
