@@ -105,6 +105,7 @@ SAME = {
     "CRLF": table().replace("\n", "\r\n"),
     "UTF-16 with tabs": table(delimiter="\t").encode("utf-16"),
     "Windows-1252": table().encode("cp1252"),
+    "a title that names another encoding": "charset=cp1252\n" + table(),
     "decomposed accents": table().replace("é", "e\u0301"),
     "semicolons": table(delimiter=";"),
     "headers in another case": table(header=("Prompt", " ANSWER", "Wrong Answer")),

@@ -271,6 +271,7 @@ def test_a_removed_tasks_results_go_and_its_caches_stay(project):
     output = project.configure(tasks=["mine"]).misrank("run")
     assert not [name for name in project.results() if "found" in name or "methods" in name]
     assert "Removed" in output and not (home / "results/circuits").exists()
+    assert not (home / "results/.set-aside").exists()
     project.configure(tasks=["mine", "found"]).misrank("run")
     assert project.results() == old and dates(home / "results/tasks/found") == before
 
@@ -282,8 +283,10 @@ def test_results_beyond_the_targets_stay_only_while_they_are_right(project):
     project.configure(analysis={"metrics": ["agreement"], "large_deficit_pp": 1})
     assert "out of date" in project.snakemake("--report", "page.html", status=1)
     assert "can't stand in" in project.snakemake("--touch", status=1)
+    page = report.read_text()
     project.snakemake("tables")
     assert not report.exists() and (report.parent / "tables/ranking.csv").exists()
+    assert [path.read_text() for path in report.parent.glob(".set-aside/*report.html")] == [page]
 
 
 def test_a_run_that_may_not_mend_what_is_stale_fails(project):

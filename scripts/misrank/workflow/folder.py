@@ -70,13 +70,14 @@ def _is_ours(settings: Path) -> bool:
     return False
 
 
-def set_aside(ledger: Ledger, names: Iterable[str]) -> list[str]:
-    """Keep a copy of those files that we can't show that we made, and give their names."""
-    strange = [n for n in names if (ledger.results / n).is_file() and not ledger.is_intact(n)]
-    for path in (ledger.results / name for name in strange):
+def set_aside(ledger: Ledger, names: Iterable[str], always: tuple[str, ...] = ()) -> list[str]:
+    """Keep a copy of those files that match no record, or that have one of these endings."""
+    there = (name for name in names if (ledger.results / name).is_file())
+    kept = [name for name in there if name.endswith(always) or not ledger.is_intact(name)]
+    for path in (ledger.results / name for name in kept):
         (ledger.results / SET_ASIDE).mkdir(exist_ok=True)
         shutil.copy2(path, ledger.results / SET_ASIDE / f"{sha256(path)[:8]}-{path.name}")
-    return strange
+    return kept
 
 
 def remove(ledger: Ledger, name: str) -> None:

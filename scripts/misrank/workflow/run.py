@@ -69,7 +69,7 @@ class Run:
         given = {path.resolve() for path in self._study.users_files()}
         stale = filter(now.cause, folder.published(ledger))
         if outdated := [name for name in stale if (ledger.results / name).resolve() not in given]:
-            self._set_aside(outdated)
+            self._set_aside(outdated, (".csv", ".html", "summary.txt"))  # these may have cost hours
             for name in outdated:
                 folder.remove(ledger, name)
             _say(f"Removed what is out of date and was not asked for: {some_of(outdated, 3)}.")
@@ -77,10 +77,9 @@ class Run:
         if not IN_COMPARE.get() and any(r.rule == "write_report" for r in jobs):
             show_findings(ledger.results)
 
-    def _set_aside(self, names: Sequence[str]) -> None:
-        if kept := folder.set_aside(self._ledger, names):
-            place = self._study.results / folder.SET_ASIDE
-            _say(f"Copied to {place}, for lack of a matching record: {some_of(kept, 3)}.")
+    def _set_aside(self, names: Sequence[str], always: tuple[str, ...] = ()) -> None:
+        if kept := folder.set_aside(self._ledger, names, always):
+            _say(f"Copied to {self._study.results / folder.SET_ASIDE}: {some_of(kept, 3)}.")
 
 
 def show_findings(results: Path) -> None:

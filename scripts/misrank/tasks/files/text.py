@@ -31,7 +31,9 @@ def read_text(path: Path) -> str:
     if data.startswith(b"PK\x03\x04"):
         raise MisrankError(f"{path} is a workbook or an archive. Save it as CSV.")
     # In order of preference: left to choose, the library takes some good UTF-8 for Windows-1252.
-    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    readings = from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
     texts = {name: str(reading) for reading in readings for name in reading.could_be_from_charset}
     if not data.decode("utf-8", "ignore").isascii():  # a file with any real UTF-8 is not Windows'
         texts.pop("cp1252", None)
