@@ -1,7 +1,7 @@
 """The engine on random weights: `python offline.py [DEVICE]`, on a GPU where there is one.
 
-It checks against the dense executor, and then profiles a shard under each intervention. It needs
-only torch, NumPy, pandas, h5py and safetensors, and no network.
+It checks against the dense executor, profiles a shard under each intervention, and times the four
+searches. It needs only torch, NumPy, pandas, h5py and safetensors, and no network.
 """
 
 import sys
@@ -14,13 +14,15 @@ import pandas as pd
 import torch
 
 import dense
+import searches
 from misrank import Circuit
 from misrank.core.interventions import INTERVENTIONS
+from misrank.engine.activations import intact_run
 from misrank.models.model import Model
 from misrank.models.placement import choose_device
 from misrank.models.random import random_model
 from misrank.tasks.registry import SHAPES
-from profiling import matrix_rate, now, profile, shard
+from profiling import best_of, matrix_rate, profile, shard
 from small import FAMILIES, edges_of, make_circuit, make_context, make_model, make_tokens
 
 REFERENCES = Path(__file__).parent.parent / "resources/references"
@@ -80,6 +82,12 @@ def main(wanted: str = "auto") -> None:
     few = prompts("ioi", 2, rng), prompts("ioi", 2, rng)
     gaps = [gap(model, placed, circuit, name, *few, ["m3", "a9.h9<k>"]) for name in INTERVENTIONS]
     check("GPT-2's shape, float32", gaps, 1e-3)
+    if device.type == "cuda":
+        # In float64, so that rounding can't tip one of ACDC's trials.
+        found = searches.gaps(*(model.to(torch.float64, d) for d in ("cpu", device)), *few)
+        print("Searches differ from the CPU's by", {k: f"{v:.0e}" for k, v in found.items()})
+        if not all(share < 1e-6 for share in found.values()):
+            sys.exit("At most 1e-6 of the largest value is allowed.")
 
     rows, rate = [], matrix_rate(str(device))
     for task in TEMPLATES:
@@ -94,13 +102,11 @@ def main(wanted: str = "auto") -> None:
             flop, parts = profile(work)
             seconds = parts.total()
             if device.type == "cuda":  # the profile waits for every step, which slows a GPU
-                start = now()
-                work()
-                seconds = now() - start
+                seconds = best_of(3, work)
             row = {
                 "task": task,
                 "intervention": intervention,
-                "s": f"{seconds / len(circuits):.3f}",
+                "s": f"{seconds / len(circuits):.3g}",
             }
             row |= {
                 "GFLOP": f"{flop / len(circuits) / 1e9:.0f}",
@@ -111,6 +117,11 @@ def main(wanted: str = "auto") -> None:
             )
     print(f"\nMatrix rate: {rate / 1e9:.0f} GFLOP/s. For each circuit of a shard, on 100 prompts:")
     print(pd.DataFrame(rows).to_string(index=False))
+
+    many = prompts("ioi", 100, rng), prompts("ioi", 100, rng)
+    whole = best_of(3, lambda: intact_run(placed, many[0]))
+    print(f"\nOn 100 IOI prompts, an intact run takes {whole:.3g} s. Searches, with their set-up:")
+    print(pd.DataFrame(searches.timings(placed, *many)).to_string(index=False))
 
 
 if __name__ == "__main__":

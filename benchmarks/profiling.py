@@ -29,15 +29,19 @@ def now() -> float:
     return time.perf_counter()
 
 
+def best_of(repeats: int, work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(repeats):
+        start = now()
+        work()
+        times.append(now() - start)
+    return min(times)
+
+
 def matrix_rate(device: str = "cpu") -> float:
     """FLOP/s of one large product: a GPT-2 MLP's first layer on 2,048 rows."""
     linear, x = Linear(torch.randn(768, 3072, device=device)), torch.randn(2048, 768, device=device)
-    times = []
-    for _ in range(10):
-        start = now()
-        linear(x)
-        times.append(now() - start)
-    return 2 * 2048 * 768 * 3072 / min(times)
+    return 2 * 2048 * 768 * 3072 / best_of(10, lambda: linear(x))
 
 
 def profile(work: Callable[[], object]) -> tuple[float, Counter[str]]:

@@ -11,7 +11,7 @@ from misrank.workflow import estimates
 from misrank.workflow.study import Study
 from workspace import ROOT, TINY_STUDY
 
-ON_GPU = {"cache_mean_bank", "cache_activations", "validate_closure", "score_circuits"}
+ON_GPU = {"cache_mean_bank", "cache_activations", "score_circuits"}
 ON_GPU |= {"search_circuits", "restore_cases", "cache_redrawn", "score_redrawn"}
 
 

@@ -1,5 +1,7 @@
 """Check a closure against a node-level run, and only then make it the task's reference."""
 
+from dataclasses import replace
+
 import torch
 
 from misrank.core.inventory import with_anchors
@@ -13,7 +15,7 @@ PROMPTS = 8
 
 
 def run(job: Job, settings: ModelSettings) -> None:
-    model, splits = open_model(job, settings), job.prompts().splits
+    model, splits = open_model(replace(job, device="cpu"), settings), job.prompts().splits
     (entry,) = job.entries("closure")
     native = sorted(read_record(job.input("case"))["native_nodes"], key=model.graph.source_index)
     tokens, bank = (torch.from_numpy(splits[name].tokens) for name in ("validation", "bank"))

@@ -86,6 +86,11 @@ def cache(study: Study, wildcards: Any, input: Any) -> Need:
     return _Passes(study[wildcards.task], input).need(passes=1, held=1)
 
 
+def closure(study: Study, wildcards: Any, input: Any) -> Need:
+    """As much as a cache, but always on the CPU."""
+    return cache(study, wildcards, input)
+
+
 def shard(study: Study, wildcards: Any, input: Any) -> Need:
     """No circuit costs more than a pass of the whole model."""
     paths = [input.circuits] if isinstance(input.circuits, str) else input.circuits
@@ -144,7 +149,7 @@ DEMANDS = {
     "export_model": Demand(export, True, _FETCH),
     "import_case": Demand(priority=_FETCH),
     "train_stand_in": Demand(training),
-    "validate_closure": Demand(cache),
+    "validate_closure": Demand(closure),
     **dict.fromkeys(["cache_mean_bank", "cache_activations", "cache_redrawn"], Demand(cache, True)),
     "score_circuits": Demand(shard, True),
     "score_redrawn": Demand(shard, True, _LONG),
