@@ -44,4 +44,9 @@ use rule step as write_tables with:
             ],
             "bands": cfg.edits.bands,
             "large_deficit_pp": cfg.analysis.large_deficit_pp,
+            "resampling": {
+                plan.spec.suite: study.resampling(key)["resampling"]
+                for key, plan in study.plans.items()
+            },
+            "seed": cfg.bootstrap.seed,
         },

@@ -19,6 +19,8 @@ use rule step as plot_scatter with:
         circuits=TABLES / "circuits.csv",
         scores=TABLES / "scores.csv",
         misranked_pairs=TABLES / "misranked_pairs.csv",
+        misranking=TABLES / "misranking.csv",
+        regret=TABLES / "regret.csv",
     output:
         figure=shown(
             "figures/scatter/{task}.png",
@@ -57,6 +59,7 @@ use rule step as summarise with:
     """Write the short account that ends a run."""
     input:
         misranking=TABLES / "misranking.csv",
+        regret=TABLES / "regret.csv",
         anchors=TABLES / "anchors.csv",
         texts=RESULTS / "tasks/verdicts.json",
         restoration_summary=TABLES / "restoration_summary.csv",

@@ -1,6 +1,7 @@
 """Metrics, pairs, the bootstrap and the tables, on cases small enough to count by hand."""
 
 import math
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -12,6 +13,7 @@ from misrank.analysis import circuit_tables, pair_tables
 from misrank.analysis.bootstrap import Resampling, bootstrap
 from misrank.analysis.cells import TaskResult
 from misrank.analysis.pairs import find_pairs
+from misrank.analysis.regret import regret
 from misrank.core.graph import Graph
 from misrank.core.inventory import Entry
 from misrank.core.tolerance import Tolerance
@@ -190,3 +192,66 @@ def test_the_counts_always_add_up():
     assert set(table["pairs"]) == {27, 27 * 26 // 2} and table["both_ties"].any()
     assert table.eval("pairs == correct + misranked + f_ties + q_ties - both_ties").all()
     assert table.eval("supported <= misranked and rate_low <= rate_high").all()
+
+
+def test_the_noise_rate_by_hand():
+    # Each gap has its sign from prompt 0, and turns in the (3/4)^4 of the draws that lack it.
+    members = (
+        ("reference", TWO[0], 0, [1, 0, 0, 0], [9, 0, 0, 0]),
+        ("edit", TWO[1], 1, [0, 0.1, 0.1, 0.1], [0, 1, 1, 1]),
+    )
+    cell = row(pair_tables.misranking([result(*members, draws=20_000)]), pair_type="R-C")
+    turns = 0.75**4
+    assert (cell["rate"], cell["noise_rate"]) == pytest.approx(
+        (0, 2 * turns * (1 - turns)), abs=0.01
+    )
+    # A pair that ties as observed is no noise, however its draws fall.
+    members = members[0], ("edit", TWO[1], 1, [0, 1, 0, 0], [0, 1, 1, 1])
+    holds(row(pair_tables.misranking([result(*members)]), pair_type="R-C"), noise_rate=0)
+
+
+@pytest.mark.parametrize(("direction", "low", "high"), [(1, 0.7, 1.5), (-1, 5, 50)])
+def test_the_noise_rate_explains_a_rate_only_where_f_and_q_truly_agree(direction, low, high):
+    rng, cells = np.random.default_rng(0), []
+    for _ in range(10):
+        members = [
+            ("edit", circuit, 1, *(sign * q + rng.normal(0, 0.2, 4) for sign in (1, direction)))
+            for circuit, q in zip(TWO, np.linspace(0, 2, len(TWO)), strict=True)
+        ]
+        cells.append(row(pair_tables.misranking([result(*members)]), pair_type="C-C"))
+    rate, noise = pd.DataFrame(cells)[["rate", "noise_rate"]].mean()
+    assert low < rate / noise < high
+
+
+METHODS = (
+    ("eap", TWO[0], 0, 0.3, -1.0),
+    ("eap", TWO[1], 0, 0.5, -1.0 + 1e-7),
+    ("acdc", TWO[1], 0, 0.5, -1.0 + 1e-7),
+    ("acdc", TWO[2], 0, 0.9, -2.0),
+    ("acdc", Circuit.from_heads(GRAPH, HEADS), 0, 1.0, 0.0),
+    ("edit", TWO[3], 1, 0.95, -3.0),
+)
+
+
+def test_the_pool_across_methods_stays_out_of_the_pooled_rows():
+    rows = list(
+        pair_tables.misranking([replace(result(*METHODS), methods=["edit", "eap", "acdc"])])
+    )
+    holds(row(rows, method="across"), pairs=3, misranked=2, f_ties=1)
+    holds(row(rows, method="all", pair_type="C-C"), pairs=2, misranked=1)
+
+
+def test_regret_by_hand():
+    found = replace(result(*METHODS), methods=["edit", "eap", "acdc"])
+    rows = list(regret(found, Resampling(TOLERANCE, 50, 0.95), 0))
+    assert {r["method"] for r in rows} == {"eap", "acdc", "across"}  # one edit is no choice
+    holds(row(rows, method="eap"), regret_pp=10, circuits=2)  # F ties, so both are chosen
+    holds(row(rows, method="acdc"), regret_pp=40, regret_low_pp=40, regret_high_pp=40, size=2)
+    holds(row(rows, method="across"), regret_pp=50, circuits=3)
+    holds(row(rows, method="across", metric="agreement"), regret_pp=0)
+    # Here it is agreement on the validation prompts that picks the worse circuit, in most draws.
+    lucky = result(
+        ("edit", TWO[0], 1, 0.9, -1, -1, 0.5), ("edit", TWO[1], 1, 0.7, -2, -2, [1, 1, 1, 0])
+    )
+    rows = regret(lucky, Resampling(TOLERANCE, 2000, 0.95), 0)
+    holds(row(rows), regret_pp=-20, regret_low_pp=-20, regret_high_pp=0)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from misrank.analysis.misranked import misranked
+from misrank.analysis.misranked import flipped_apart, misranked
 from misrank.analysis.pairs import Pairs
 from misrank.core.tolerance import Floats, Tolerance
 from misrank.scoring.scores import Scores
@@ -26,6 +26,7 @@ class Bootstrap:
     confidence: float
     supported: NDArray[np.bool_]  # [intervention, metric, pair]
     misranked: NDArray[np.int64]  # [intervention, metric, group, draw]: a count of pairs
+    noise: Floats  # [intervention, metric, group]: how many pairs chance alone would misrank
 
 
 def interval(draws: Floats, confidence: float) -> Floats:
@@ -63,6 +64,7 @@ def bootstrap(scores: Scores, pairs: Pairs, resampling: Resampling, rng: Generat
     observed = pairs.misranked
     supported = np.zeros_like(observed)
     counts = np.zeros((*f.shape[:2], len(pairs.groups), draws), dtype=np.int64)
+    noise = np.zeros(counts.shape[:-1])
     step = max(1, _CELLS // draws)
     for group in range(len(pairs.groups)):
         members = np.flatnonzero(pairs.group == group)
@@ -72,8 +74,11 @@ def bootstrap(scores: Scores, pairs: Pairs, resampling: Resampling, rng: Generat
             q_holds = stays_ordered(q[first], q[second], pairs.q_order[chunk])
             for cell in np.ndindex(f.shape[:2]):
                 a, b = f[cell][first], f[cell][second]
-                counts[cell][group] += misranked(q_order, tolerance.order(a, b)).sum(0)
+                f_order = tolerance.order(a, b)
+                counts[cell][group] += misranked(q_order, f_order).sum(0)
+                seen = pairs.q_order[chunk, None], pairs.f_order[cell][chunk, None]
+                noise[cell][group] += flipped_apart(q_order, f_order, *seen).sum()
                 if (open_ := observed[cell][chunk] & q_holds).any():
                     order = pairs.f_order[cell][chunk[open_]]
                     supported[cell][chunk[open_]] = stays_ordered(a[open_], b[open_], order)
-    return Bootstrap(confidence, supported, counts)
+    return Bootstrap(confidence, supported, counts, noise / draws)

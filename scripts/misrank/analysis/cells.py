@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from misrank.analysis.bootstrap import Bootstrap, interval
 from misrank.analysis.misranked import correct, misranked
-from misrank.analysis.pairs import PAIR_TYPES, Pairs
+from misrank.analysis.pairs import ACROSS, PAIR_TYPES, Pairs
 from misrank.core.circuit import Circuit
 from misrank.core.edits import Band, swap_count
 from misrank.core.interventions import INTERVENTIONS
@@ -53,6 +53,7 @@ class Cell:
     test_order: Order
     supported: NDArray[np.bool_]
     draws: NDArray[np.int64]  # [draw]: how many pairs misrank in each bootstrap draw
+    noise: float  # how many would misrank by chance alone
     confidence: float
 
     @property
@@ -79,6 +80,7 @@ class Cell:
             "mean_deficit_pp": ratio(self.deficits.sum(), misranked.sum()),
             "rate_low": low,
             "rate_high": high,
+            "noise_rate": ratio(self.noise, pairs),
             "supported": self.supported.sum(),
             "persistent": (misranked & (self.test_order == self.f_order)).sum(),
             "correct": correct(self.q_order, self.f_order).sum(),
@@ -117,6 +119,8 @@ def pool_cells(results: Sequence[TaskResult]) -> Iterator[tuple[Row, Cells]]:
         for method, pair_type in product(pooled, PAIR_TYPES):
             row = labels | {"method": method, "pair_type": pair_type}
             yield row, select(scope, pooled[method], pair_type)
+        if any(len(result.discovery_methods) > 1 for result in scope):
+            yield labels | {"method": ACROSS, "pair_type": "C-C"}, select(scope, [ACROSS], "C-C")
 
 
 def select(
@@ -135,13 +139,17 @@ def select(
         by_metric = pairs.f_order, pairs.test_order, result.bootstrap.supported
         arrays = pairs.q_order, gap_pp, *(array[:, own] for array in by_metric)
         draws = result.bootstrap.misranked[:, :, groups].sum(2)[:, own]
-        parts.append((*(array[..., chosen] for array in arrays), draws))
-    *columns, task_draws = zip(*parts, strict=True)
+        noise = result.bootstrap.noise[:, :, groups].sum(2)[:, own]
+        parts.append((*(array[..., chosen] for array in arrays), draws, noise))
+    *columns, task_draws, task_noise = zip(*parts, strict=True)
     q_order, gap_pp, f, test, sure = (np.concatenate(c, -1) for c in columns)
     # Tasks have prompts of their own, so their draws are independent and add up.
-    draws, level = np.sum(task_draws, axis=0), scope[0].bootstrap.confidence
+    draws, noise = np.sum(task_draws, axis=0), np.sum(task_noise, axis=0)
+    level = scope[0].bootstrap.confidence
     return {
-        (name, metric): Cell(q_order, gap_pp, f[i, m], test[i, m], sure[i, m], draws[i, m], level)
+        (name, metric): Cell(
+            q_order, gap_pp, f[i, m], test[i, m], sure[i, m], draws[i, m], noise[i, m], level
+        )
         for i, name in enumerate(INTERVENTIONS)
         for m, metric in enumerate(metrics)
     }

@@ -2,19 +2,20 @@
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from misrank.analysis.misranked import misranked
-from misrank.core.inventory import ANCHORS, Entry
+from misrank.core.inventory import ANCHORS, GIVEN_POOLS, Entry
 from misrank.core.tolerance import Floats, Order, Tolerance
 from misrank.scoring.scores import Scores
 
 PairType = Literal["R-C", "C-C"]
 PAIR_TYPES: tuple[PairType, ...] = get_args(PairType)
+ACROSS = "across"  # the pool of pairs whose circuits come from two discovery methods
 
 
 class Group(NamedTuple):
@@ -63,9 +64,11 @@ class Pairs:
         return np.isin(self.group, self.groups_of(methods, pair_type, swaps))
 
 
-def find_pairs(entries: Sequence[Entry], scores: Scores, tolerance: Tolerance) -> Pairs:
+def find_pairs(
+    entries: Sequence[Entry], scores: Scores, tolerance: Tolerance, across: bool = True
+) -> Pairs:
     index_of = {identity: index for index, identity in enumerate(scores.circuits)}
-    found = sorted((group, index_of[a], index_of[b]) for group, a, b in _enumerate(entries))
+    found = sorted((group, index_of[a], index_of[b]) for group, a, b in _enumerate(entries, across))
     groups = {group: i for i, group in enumerate(dict.fromkeys(group for group, _, _ in found))}
     rows = np.array([(groups[group], a, b) for group, a, b in found], dtype=np.int64)
     group, first, second = rows.reshape(-1, 3).T
@@ -86,7 +89,7 @@ def pools(entries: Iterable[Entry]) -> dict[str, dict[str, list[Entry]]]:
     return found
 
 
-def _enumerate(entries: Sequence[Entry]) -> Iterable[tuple[Group, str, str]]:
+def _enumerate(entries: Sequence[Entry], across: bool) -> Iterable[tuple[Group, str, str]]:
     by_method = pools(entries)
     references = by_method.pop("reference", {})
     size = {entry.circuit.identity: (entry.circuit.level, len(entry.circuit)) for entry in entries}
@@ -99,3 +102,7 @@ def _enumerate(entries: Sequence[Entry]) -> Iterable[tuple[Group, str, str]]:
         for a, b in combinations(sorted(pool), 2):
             if size[a] == size[b]:
                 yield Group(method, "C-C", swaps[a] if swaps[a] == swaps[b] else 0), a, b
+    found = [pool for method, pool in by_method.items() if across and method not in GIVEN_POOLS]
+    for a, b in {tuple(sorted(pair)) for two in combinations(found, 2) for pair in product(*two)}:
+        if a != b and size[a] == size[b]:
+            yield Group(ACROSS, "C-C", 0), a, b

@@ -1,13 +1,15 @@
 """Every table, in the order of the report. docs/outputs.md describes their columns."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 import pandas as pd
 
 from misrank.analysis import circuit_tables, discovery_tables, pair_tables
+from misrank.analysis.bootstrap import Resampling
 from misrank.analysis.cells import Row, TaskResult
+from misrank.analysis.regret import regret
 from misrank.core.edits import Band
 
 
@@ -15,6 +17,8 @@ class Findings(NamedTuple):
     tasks: Sequence[TaskResult]
     bands: Sequence[Band]
     large_deficit_pp: float
+    resampling: Mapping[str, Resampling]  # by suite
+    seed: int
 
     def each(self, rows: Callable[..., Iterable[Row]], *more: object) -> Iterable[Row]:
         return chain.from_iterable(rows(task, *more) for task in self.tasks)
@@ -39,8 +43,12 @@ SECTIONS = {
     },
     "Misranking": {
         "misranking": Table(
-            "Misranked pairs, ties and bootstrap support, by task and suite.",
+            "Misranked pairs beside what chance alone would give, by task and suite.",
             lambda found: pair_tables.misranking(found.tasks),
+        ),
+        "regret": Table(
+            "How much Q is lost by choosing the best circuit of a pool by each score.",
+            lambda found: found.each(lambda t: regret(t, found.resampling[t.suite], found.seed)),
         ),
         "misranked_pairs": Table(
             "Every misranked pair, with both circuits' F and Q.",

@@ -24,6 +24,8 @@ def compare_figures(
     confidence: float,
     seed: int,
 ) -> Iterator[Row]:
+    noise: dict[Figure, float] = {}
+
     def about_pairs(figure: Figure) -> Found:
         wanted = [figure.task] if figure.task else suite_tasks(figure.suite)
         methods = set(ranking.methods_of(figure))
@@ -31,6 +33,7 @@ def compare_figures(
         if not ran or (sample := ranking.measure(figure, [samples[t] for t in ran])) is None:
             return Estimate(), set(), ""
         lacking = ", ".join(TASKS[task].title for task in wanted if task not in ran)
+        noise[figure] = ranking.noise_rate(figure, [samples[task] for task in ran])
         kinds = {weights[task] for task in ran}
         return Estimate.of(sample, confidence), kinds, lacking and f"; ours without {lacking}"
 
@@ -47,4 +50,4 @@ def compare_figures(
         ours, kinds, caveat = (about_pairs if figure.method else about_repairs)(figure)
         status = "stand-in" if "stand-in" in kinds else ours.status(float(figure.paper))
         row = {"figure": figure.figure + caveat, "paper": figure.paper, **ours._asdict()}
-        yield row | {"status": status if kinds else "not run"}
+        yield row | {"status": status if kinds else "not run", "noise_rate": noise.get(figure)}

@@ -57,10 +57,11 @@ def variant_rows(
             find_pairs(entries, scores, resampling.tolerance),
             stream(seed, prompt_seed, name),
         )
-        supported = bootstrap(scores, pairs, resampling, rng).supported
+        drawn = bootstrap(scores, pairs, resampling, rng)
         for pair_type in PAIR_TYPES:
             chosen = pairs.among(["edit"], pair_type)
             count = pairs.misranked[0, 0, chosen].sum()
+            noise = drawn.noise[0, 0, pairs.groups_of(["edit"], pair_type, None)].sum()
             yield {
                 "variant": name,
                 "prompt_seed": prompt_seed,
@@ -68,7 +69,8 @@ def variant_rows(
                 "misranked": count,
                 "pairs": chosen.sum(),
                 "rate": ratio(count, chosen.sum()),
-                "supported": supported[0, 0, chosen].sum(),
+                "noise_rate": ratio(noise, chosen.sum()),
+                "supported": drawn.supported[0, 0, chosen].sum(),
                 "reference_q": scores.q[scores.circuits.index(entries[0].circuit.identity)],
                 "test_prompts": scores.q_by_prompt.shape[1],
             }

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from misrank.paper.figures import FIGURES, Estimate
-from misrank.report.style import BLUE, RED, message_figure, tidy
+from misrank.report.style import BLUE, NOISE, RED, message_figure, tidy
 
 _STATUSES = {
     "agrees": (BLUE, "o", "ours: agrees"),
@@ -34,6 +35,7 @@ def replication_figure(replication: pd.DataFrame) -> Figure:
                 axes.plot(np.clip(Estimate(*values).widened, 0, 100), [at, at], color=colour, lw=1)
             axes.plot(own["ours"], y[chosen], marker, color=colour, ms=6)
         axes.plot(rows["paper"], y, "x", color="black", ms=7, mew=1.6)
+        axes.barh(y, rows["noise_rate"], 0.8, color=NOISE)
         axes.set_yticks(y, rows["figure"].str.replace(": misranked (%)", ""))
         axes.set(ylim=(len(rows) - 0.3, -0.7), xlim=(-2, 102))
         axes.set_title(title, fontsize=11, loc="left")
@@ -44,6 +46,7 @@ def replication_figure(replication: pd.DataFrame) -> Figure:
         for status, (colour, marker, label) in _STATUSES.items()
         if (rates["status"] == status).any()
     ]
-    figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
+    noise = Patch(color=NOISE, label="our noise rate")
+    figure.legend(handles=[*handles, noise], loc="outside lower center", ncols=5, frameon=False)
     figure.suptitle("How often faithfulness prefers the worse of two equal-size circuits", size=13)
     return figure

@@ -7,7 +7,7 @@ import numpy as np
 from misrank.core.edits import band_of
 from misrank.core.tolerance import Floats, at_least
 from misrank.paper.figures import Figure
-from misrank.paper.samples import TaskSample, share, weighted_median
+from misrank.paper.samples import PairSample, TaskSample, share, weighted_median
 
 LARGE_PP = 5  # the paper's threshold, whatever the study's own
 
@@ -24,8 +24,7 @@ def measure(figure: Figure, tasks: Sequence[TaskSample]) -> Floats | None:
         pooled = {"mean_q": q.mean(0), "lowest_q": q.min(0), "highest_q": q.max(0)}
         return None if np.isnan(q).any() else pooled[figure.measure]
 
-    cells = [task.cell(methods_of(figure), band, figure) for task in tasks]
-    weight, misranked, gap_pp = map(np.concatenate, zip(*cells, strict=True))
+    weight, misranked, gap_pp, _ = _pooled(figure, tasks)
     if not len(weight):
         return None
     match figure.measure:
@@ -38,3 +37,14 @@ def measure(figure: Figure, tasks: Sequence[TaskSample]) -> Floats | None:
         case "large_share":
             return 100 * share((misranked * at_least(gap_pp, LARGE_PP)).sum(0), misranked.sum(0))
     raise ValueError(figure.measure)
+
+
+def noise_rate(figure: Figure, tasks: Sequence[TaskSample]) -> float:
+    """In per cent. Only a misranking rate has one."""
+    return 100 * _pooled(figure, tasks).noise[:, 1:].mean() if figure.measure == "rate" else np.nan
+
+
+def _pooled(figure: Figure, tasks: Sequence[TaskSample]) -> PairSample:
+    band = band_of(figure.band) if figure.band else None
+    cells = [task.cell(methods_of(figure), band, figure) for task in tasks]
+    return PairSample(*map(np.concatenate, zip(*cells, strict=True)))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from misrank.analysis.bootstrap import Resampling, resampled_means
-from misrank.analysis.misranked import misranked
+from misrank.analysis.misranked import flipped_apart, misranked
 from misrank.analysis.pairs import Pairs, pools
 from misrank.core.edits import Band, swap_count
 from misrank.core.interventions import INTERVENTIONS
@@ -24,6 +24,7 @@ class PairSample(NamedTuple):
     weight: Floats  # [pair, draw]: how often the pair occurs
     misranked: Floats  # the same, or 0 where it is not misranked
     gap_pp: Floats
+    noise: Floats  # 1 where chance alone would misrank it
 
 
 class TaskSample:
@@ -77,11 +78,14 @@ class TaskSample:
             own, counts = group == index, self._counts[pairs.groups[index].method]
             weight[own] = counts[second[own]] * (counts[first[own]] if pair_type == "C-C" else 1)
         if not len(group):
-            return PairSample(weight, weight, weight)
+            return PairSample(weight, weight, weight, weight)
         f = self._f[INTERVENTIONS.index(figure.intervention), self._metrics.index(metric)]
         q_order, f_order = (self._tolerance.order(x[first], x[second]) for x in (self._q, f))
         gap_pp = 100 * np.abs(self._q[first] - self._q[second])
-        return PairSample(weight, weight * misranked(q_order, f_order), gap_pp)
+        noise = flipped_apart(q_order, f_order, q_order[:, :1], f_order[:, :1])
+        return PairSample(
+            weight, weight * misranked(q_order, f_order), gap_pp, noise.astype(np.float64)
+        )
 
     def _swaps(self, band: Band | None) -> int | None:
         return None if band is None else swap_count(band, self._size)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from misrank.report.labels import PAIR_TYPES, task_label
-from misrank.report.style import INTERVENTION_STYLES, message_figure, tidy
+from misrank.report.style import INTERVENTION_STYLES, NOISE, message_figure, tidy
 
 _MOST_COLUMNS = 5
 
@@ -36,7 +36,10 @@ def band_figure(table: pd.DataFrame, metric: str, titles: Mapping[str, str]) -> 
     for axes in grid.flat:
         axes.set_visible(axes.has_data())
     figure.suptitle(f"How often faithfulness ({metric}) prefers the worse circuit", fontsize=13)
-    note = "Edit band, and its number of pairs. Bars are bootstrap intervals over prompts only."
+    note = (
+        "Edit band, and its number of pairs. Lines are bootstrap intervals over prompts only.\n"
+        "The noise rate is what chance would give if faithfulness and quality truly agreed."
+    )
     figure.supxlabel(note, fontsize=10)
     handles = grid[0, 0].get_legend_handles_labels()
     figure.legend(*handles, loc="outside right center", frameon=False)
@@ -46,7 +49,9 @@ def band_figure(table: pd.DataFrame, metric: str, titles: Mapping[str, str]) -> 
 def _panel(axes: Axes, cells: pd.DataFrame) -> None:
     for offset, (intervention, (colour, marker)) in enumerate(INTERVENTION_STYLES.items()):
         rows = cells[cells["intervention"] == intervention]
-        x = np.arange(len(rows)) + 0.14 * (offset - 1)
+        x = np.arange(len(rows)) + 0.22 * (offset - 1)
+        label = "" if offset else "noise rate"
+        axes.bar(x, 100 * rows["noise_rate"], 0.19, color=NOISE, label=label)
         axes.vlines(x, 100 * rows["rate_low"], 100 * rows["rate_high"], colour, alpha=0.35)
         axes.plot(x, 100 * rows["rate"], color=colour, marker=marker, ms=4.5, label=intervention)
     ticks = [f"{band}\n{pairs}" for band, pairs in zip(rows["band"], rows["pairs"], strict=True)]

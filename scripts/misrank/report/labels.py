@@ -12,6 +12,7 @@ METHOD_TITLES = {
     "edit": "edit",
     **{key: own.title for key, own in METHODS.items()},
     "user": "yours",
+    "across": "across",
 }
 PAIR_TYPES = {"R-C": "R–C", "C-C": "C–C"}
 

@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from misrank.analysis.pairs import ACROSS
 from misrank.core.wording import counted
 from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, task_label
 from misrank.report.style import INTERVENTION_STYLES, METHOD_STYLES, rate_bars, tidy
@@ -16,12 +17,13 @@ def method_figure(
 ) -> Figure:
     """A row a suite: its pooled R–C and C–C rates, and each task's Q."""
     suites = list(discovery.groupby(["suite", "weights"], sort=False))
-    figure = Figure(figsize=(13, 1.3 + 3.2 * len(suites)), layout="constrained")
-    grid = figure.subplots(len(suites), 3, squeeze=False, width_ratios=[1, 1, 1.4])
+    figure = Figure(figsize=(14, 1.3 + 3.2 * len(suites)), layout="constrained")
+    grid = figure.subplots(len(suites), 3, squeeze=False, width_ratios=[1, 1.2, 1.4])
     pooled = misranking[(misranking["task"] == "all") & (misranking["metric"] == metric)]
     for axes, ((suite, weights), found) in zip(grid, suites, strict=True):
         label = task_label(f"{suite} suite", str(weights))
-        cells = pooled[(pooled["suite"] == suite) & pooled["method"].isin(found["method"])]
+        methods = [*found["method"], ACROSS]
+        cells = pooled[(pooled["suite"] == suite) & pooled["method"].isin(methods)]
         for column, (pair_type, pair_label) in enumerate(PAIR_TYPES.items()):
             _rates(axes[column], cells[cells["pair_type"] == pair_type])
             axes[column].set_title(f"{label}, {pair_label}", fontsize=11)
@@ -34,10 +36,10 @@ def method_figure(
         for axes in (*grid[:, 0], *grid[:, 2])
         for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    order = [*INTERVENTION_STYLES, "reference", "random", *METHOD_TITLES.values()]
+    order = [*INTERVENTION_STYLES, "noise rate", "reference", "random", *METHOD_TITLES.values()]
     names = sorted(legend, key=order.index)
     handles = [legend[name] for name in names]
-    figure.legend(handles, names, loc="outside lower center", ncols=9, frameon=False)
+    figure.legend(handles, names, loc="outside lower center", ncols=10, frameon=False)
     return figure
 
 

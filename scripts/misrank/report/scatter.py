@@ -1,5 +1,7 @@
 """Faithfulness against quality, with a line through each misranked pair."""
 
+from textwrap import wrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -14,21 +16,27 @@ _LINES = {"C-C": (ORANGE, "misranked C–C pair"), "R-C": (RED, "misranked R–C
 
 
 def scatter_figure(
-    title: str, circuits: pd.DataFrame, scores: pd.DataFrame, misranked_pairs: pd.DataFrame
+    title: str,
+    circuits: pd.DataFrame,
+    scores: pd.DataFrame,
+    misranked_pairs: pd.DataFrame,
+    misranking: pd.DataFrame,
+    regret: pd.DataFrame,
 ) -> Figure:
     """One task's tables in; a row a metric and a column an intervention out."""
+    regret = regret.reindex(columns=["method", "intervention", "metric", "regret_pp"])  # if empty
     points = scores[scores["split"] == "validation"].merge(circuits[["circuit", "method", "q"]])
     interventions, metrics = points["intervention"].unique(), points["metric"].unique()
     figure = Figure(figsize=(10.5, 1.2 + 2.5 * len(metrics)), layout="constrained")
     grid = figure.subplots(len(metrics), len(interventions), squeeze=False, sharex=True)
     for (row, column), axes in np.ndenumerate(grid):
         metric, intervention = metrics[row], interventions[column]
-        own, failures = (
+        own, failures, cells, costs = (
             table[(table["metric"] == metric) & (table["intervention"] == intervention)]
-            for table in (points, misranked_pairs)
+            for table in (points, misranked_pairs, misranking, regret)
         )
         _panel(axes, own, failures)
-        axes.set_title(f"{metric}, {intervention}: {len(failures)} misranked", fontsize=10)
+        axes.set_title(f"{metric}, {intervention}: {_caption(cells, costs)}", fontsize=9, y=1)
         if column == 0:
             axes.set_ylabel(f"faithfulness F ({metric})")
         if row == len(metrics) - 1:
@@ -39,6 +47,17 @@ def scatter_figure(
     handles += [Line2D([], [], color=colour, label=name) for colour, name in _LINES.values()]
     figure.legend(handles=handles, loc="outside lower center", ncols=8, frameon=False)
     return figure
+
+
+def _caption(cells: pd.DataFrame, regret: pd.DataFrame) -> str:
+    cells = cells[cells["method"] != "all"]
+    noise = (cells["noise_rate"] * cells["pairs"]).sum()
+    costs = [
+        f"{METHOD_TITLES[row['method']]} {row['regret_pp']:z.1f}"
+        for row in regret.to_dict("records")
+    ]
+    counts = f"{cells['misranked'].sum()} misranked, noise {noise:.1f}"
+    return "\n".join([counts, *wrap("regret in points: " + ", ".join(costs) if costs else "", 46)])
 
 
 def _panel(axes: Axes, points: pd.DataFrame, failures: pd.DataFrame) -> None:

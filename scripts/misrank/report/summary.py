@@ -25,6 +25,7 @@ def summary(
     if not misranking["method"].isin(["user", "all"]).all():
         cells = misranking[misranking["metric"] == metric]
         parts.append(_study(cells, tables["anchors"], metric, titles, seeds))
+        parts.append(_regret(tables["regret"], metric, titles))
     parts.append(_restoration(tables["restoration_summary"], tables["restoration_cohort"]))
     return "\n".join(filter(None, parts))
 
@@ -32,7 +33,7 @@ def summary(
 def _study(
     cells: pd.DataFrame, anchors: pd.DataFrame, metric: str, titles: Mapping[str, str], seeds: int
 ) -> str:
-    rates = [["Controlled edits", "pairs", "", *INTERVENTIONS]]
+    rates = [["Controlled edits", "pairs", "", *(x for i in INTERVENTIONS for x in (i, "noise"))]]
     edits = cells[cells["method"] == "edit"]
     for (suite, task, weights), own in edits.groupby(["suite", "task", "weights"], sort=False):
         if task != "all" or edits[edits["suite"] == suite]["task"].nunique() > 2:  # else a repeat
@@ -60,11 +61,29 @@ def _study(
 
     return (
         f"How often faithfulness ({metric}) prefers the worse of two equal-size circuits\n"
-        f"{sizes}In brackets: how many the bootstrap supports.\n\n"
+        f"{sizes}In brackets: how many the bootstrap supports.\n"
+        "Noise is the rate that chance would give if faithfulness and Q truly agreed. It runs low\n"
+        "for very close circuits, so a rate just above it is no finding.\n\n"
         f"{text_table(rates)}\n\n{text_table(quality)}\n\n"
         "R–C pairs the reference with a candidate, and C–C two candidates. Worse means lower Q:\n"
         "agreement with the intact model on the test prompts, under resampling. Prompts are\n"
         "counted as validation + test.\n"
+    )
+
+
+def _regret(table: pd.DataFrame, metric: str, titles: Mapping[str, str]) -> str:
+    if table.empty or (table := table[table["metric"] == metric]).empty:
+        return ""
+    rows = [["", "circuits", *INTERVENTIONS]]
+    for _, own in table.groupby(["task", "method", "size"], sort=False):
+        first = own.iloc[0]
+        task = task_label(titles[first["task"]], first["weights"])
+        form = "{regret_pp:z.1f} ({regret_low_pp:z.0f} to {regret_high_pp:z.0f})"
+        costs = map(form.format_map, own.to_dict("records")[: len(INTERVENTIONS)])
+        rows.append([f"{task}, {METHOD_TITLES[first['method']]}", str(first["circuits"]), *costs])
+    return (
+        f"Regret: the points of Q lost by choosing a pool's best circuit by {metric}, and not by\n"
+        f"agreement under resampling. In brackets: its bootstrap interval.\n\n{text_table(rows)}\n"
     )
 
 
@@ -95,11 +114,14 @@ def _rows(label: str, cells: pd.DataFrame) -> list[list[str]]:
     rows: list[list[str]] = []
     for pair_type, pair_label in PAIR_TYPES.items():
         own = cells[cells["pair_type"] == pair_type].set_index("intervention")
-        rates = [_rate(own.loc[intervention].to_dict()) for intervention in INTERVENTIONS]
-        rows.append(["" if rows else label, str(own["pairs"].iloc[0]), pair_label, *rates])
+        if len(own):  # the pool `across` has no reference
+            rates = [x for name in INTERVENTIONS for x in _rate(own.loc[name].to_dict())]
+            rows.append(["" if rows else label, str(own["pairs"].iloc[0]), pair_label, *rates])
     return rows
 
 
-def _rate(cell: Mapping[object, float]) -> str:
+def _rate(cell: Mapping[object, float]) -> tuple[str, str]:
+    if not cell["pairs"]:
+        return "no pairs", ""
     supported = f"({cell['supported']})"
-    return f"{cell['rate']:.1%} {supported:>6}" if cell["pairs"] else "no pairs"
+    return f"{cell['rate']:.1%} {supported:>4}", f"{cell['noise_rate']:.1%}"

@@ -24,6 +24,6 @@ class Settings(StepSettings):
 def run(job: Job, settings: Settings) -> None:
     prompts, shards = job.prompts(), read_shards(job.inputs["shards"])
     scores = scores_of(shards, prompts, {"kl": kl, "agreement": agreement})
-    pairs = find_pairs(job.entries(), scores, settings.tolerance)
+    pairs = find_pairs(job.entries(), scores, settings.tolerance, across=False)
     cases = qualifying(job.task, scores, pairs, settings.min_deficit_pp)
     write_record(job.outputs["cases"], {"cases": list(map(asdict, cases))})

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from misrank.analysis.bootstrap import Bootstrap
 from misrank.analysis.pairs import Group, Pairs
 from misrank.core.formats import Format
@@ -55,9 +57,12 @@ def read_pairs(path: Path) -> Pairs:
 def write_bootstrap(path: Path, bootstrap: Bootstrap) -> None:
     with hdf5.create(path, BOOTSTRAP) as file:
         file.attrs["confidence"] = bootstrap.confidence
-        hdf5.put_fields(file, bootstrap, _BOOTSTRAP_AXES)
+        hdf5.put_fields(file, bootstrap, _BOOTSTRAP_AXES | {"noise": "intervention metric group"})
 
 
 def read_bootstrap(path: Path) -> Bootstrap:
     with hdf5.read(path, BOOTSTRAP) as file:
-        return Bootstrap(float(file.attrs["confidence"]), **hdf5.fields(file, _BOOTSTRAP_AXES))
+        found = hdf5.fields(file, _BOOTSTRAP_AXES)
+        unknown = np.full(found["misranked"].shape[:-1], np.nan)  # in the first release's files
+        noise = np.asarray(file.get("noise", unknown))
+        return Bootstrap(float(file.attrs["confidence"]), **found, noise=noise)

@@ -128,17 +128,21 @@ def restoration(study: Study, wildcards: Any, input: Any) -> Need:
 
 
 def bootstrap(study: Study, wildcards: Any, input: Any) -> Need:
-    plan = study[wildcards.task]
+    return _resampling(study, study[wildcards.task])
+
+
+def _resampling(study: Study, plan: TaskPlan) -> Need:
     circuits, pairs = _candidates(study, plan)
     values = len(INTERVENTIONS) * len(study.metrics) * plan.suite.bootstrap_draws
-    return Need(12 * values * circuits, 4e-8 * values * pairs)
+    return Need(12 * values * circuits, 6e-8 * values * pairs)
 
 
 def tables(study: Study, wildcards: Any, input: Any) -> Need:
     """Any pair may misrank in half of its cells, and then takes a row."""
     cells = len(INTERVENTIONS) * len(study.metrics)
     rows = cells / 2 * sum(_candidates(study, p)[1] for p in study.plans.values())
-    return Need(600 * rows, 1e-4 * rows)
+    draws = max(_resampling(study, plan).size for plan in study.plans.values())  # for the regret
+    return Need(600 * rows + draws, 1e-4 * rows)
 
 
 _ON_DEVICE = (cache, shard, search, restoration)
@@ -190,4 +194,5 @@ def _candidates(study: Study, plan: TaskPlan) -> tuple[int, float]:
     """At most how many circuits and pairs a task has."""
     pools = [len(plan.discovery.seeds)] * len(plan.discovery.methods) + [len(plan.circuit_files)]
     pools.append(plan.edits * len(plan.edit_seeds) * len(study.config.edits.bands))
-    return 3 + sum(pools), sum(size * (size + 1) / 2 for size in pools)
+    across = math.comb(len(plan.discovery.methods), 2) * len(plan.discovery.seeds) ** 2
+    return 3 + sum(pools), across + sum(size * (size + 1) / 2 for size in pools)
