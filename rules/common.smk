@@ -1,8 +1,8 @@
 from misrank.analysis.tables import TABLES as EVERY_TABLE
 from misrank.discovery.registry import METHODS
-from misrank.tasks.frozen import SCORED_SPLITS
+from misrank.paper.greater_than import VARIED_DONORS
+from misrank.tasks.frozen import DONORS, SCORED_SPLITS
 from misrank.tasks.registry import SHAPES
-from misrank.tasks.splits import DONORS
 from misrank.workflow.snakemake_internals import attach
 from misrank.workflow.study import SUITES
 

@@ -7,5 +7,5 @@ use rule step as freeze_prompts with:
     wildcard_constraints:
         task=TEMPLATE_TASKS,
     params:
-        settings=lambda w: study.template_settings(w.task) | cfg.prompts.model_dump(),
+        settings=lambda w: cfg.prompts.model_dump() | study.template_settings(w.task),
         given=lambda w: study.word_lists(w.task),

@@ -73,7 +73,7 @@ use rule step as requalify_pairs with:
 use rule step as vary_greater_than with:
     """Repeat Greater-Than under resampling on fresh prompts, and under other conventions."""
     input:
-        **redrawn(["greater_than"], cfg.replication.prompt_seeds, DONORS, SCORED_SPLITS),
+        **redrawn(["greater_than"], cfg.replication.prompt_seeds, VARIED_DONORS, SCORED_SPLITS),
         circuits=lambda w: study.circuit_files("greater_than", ["edit"]),
     output:
         greater_than_samples=REPLICATION / "greater_than_samples.csv",

@@ -38,6 +38,7 @@ VARIANTS = {
     "top token is in P": Variant(answer="top token"),
     "intact model's ending": Variant(answer="intact"),
 }
+VARIED_DONORS = list(dict.fromkeys(variant.donors for variant in VARIANTS.values()))
 
 
 def variant_rows(

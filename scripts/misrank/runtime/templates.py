@@ -3,7 +3,8 @@
 from misrank.runtime.job import Job, StepSettings
 from misrank.tasks.base import Materials, build_task
 from misrank.tasks.files.text import read_words
-from misrank.tasks.splits import Dealer, Donors
+from misrank.tasks.frozen import Donors
+from misrank.tasks.splits import Dealer
 
 
 class TemplateSettings(StepSettings):

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from misrank.paper.greater_than import VARIANTS, Runs, variant_rows
+from misrank.paper.greater_than import VARIANTS, VARIED_DONORS, Runs, variant_rows
 from misrank.runtime.job import Job
 from misrank.runtime.results import ResamplingSettings
 from misrank.scoring.readouts import resampled_outputs
@@ -10,7 +10,6 @@ from misrank.storage.logits import read_shards
 from misrank.storage.prompts import read_prompts
 from misrank.storage.tables import write_table
 from misrank.tasks.frozen import SCORED_SPLITS
-from misrank.tasks.splits import DONORS
 
 
 class Settings(ResamplingSettings):
@@ -20,7 +19,7 @@ class Settings(ResamplingSettings):
 def run(job: Job, settings: Settings) -> None:
     entries, (task,) = job.entries(), settings.tasks.values()
     rows = []
-    for (index, seed), donors in product(enumerate(settings.prompt_seeds), DONORS):
+    for (index, seed), donors in product(enumerate(settings.prompt_seeds), VARIED_DONORS):
         prompts = read_prompts(job.inputs[f"{donors}_prompts"][index])
         shards = {s: read_shards([job.inputs[f"{donors}_{s}"][index]]) for s in SCORED_SPLITS}
         runs: Runs = {

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 ScoredSplit = Literal["validation", "test"]
 SCORED_SPLITS: tuple[ScoredSplit, ...] = get_args(ScoredSplit)
+# docs/decisions.md describes them. A file's donor column counts as counterfactuals.
+Donors = Literal["same_split", "rings", "counterfactual"]
+DONORS: tuple[Donors, ...] = get_args(Donors)
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,47 @@ class Split:
         """[prompt, position]"""
         return self.sequences[: len(self)]
 
+    def units(self, donors: Donors) -> NDArray[np.int64]:
+        """[prompt]: its independent unit, counted from 0. Prompts that share donors are in one."""
+        if donors == "counterfactual":
+            return np.arange(len(self))
+        # The first draw goes round each ring, so its smallest member names it.
+        ring, ahead = np.arange(len(self)), self.donors[0]
+        for _ in range(len(self).bit_length()):
+            ring, ahead = np.minimum(ring, ring[ahead]), ahead[ahead]
+        return np.unique(ring, return_inverse=True)[1]
+
+    def with_rings(self, draws: int) -> "Split":
+        """The same prompts, with each other as donors. One alone in its stratum is left out."""
+        kept = np.bincount(self.stratum)[self.stratum] > 1
+        stratum, answers = self.stratum[kept], (self.options[kept], self.positive[kept])
+        return Split(self.tokens[kept], ring_donors(stratum, draws), stratum, *answers)
+
+
+def ring_donors(strata: NDArray[np.int64], draws: int) -> NDArray[np.int64]:
+    """[draw, prompt], for prompts in random order: closed rings of `draws` + 1 neighbours.
+
+    A remainder joins its stratum's last ring.
+    """
+    rings = []
+    for stratum in np.unique(strata):
+        members = np.flatnonzero(strata == stratum)
+        rings += np.split(members, range(draws + 1, len(members) - draws, draws + 1))
+    return next_in_ring(rings, draws)
+
+
+def next_in_ring(rings: list[NDArray[np.int64]], draws: int) -> NDArray[np.int64]:
+    """[draw, prompt]: each prompt's donors are the next ones in its ring.
+
+    So they differ from it, and from each other where the ring is long enough. Every prompt is a
+    donor once in each draw.
+    """
+    donors = np.empty((draws, sum(map(len, rings))), dtype=np.int64)
+    for ring in rings:
+        steps = 1 + np.arange(draws) % max(1, len(ring) - 1)
+        donors[:, ring] = ring[(np.arange(len(ring)) + steps[:, None]) % len(ring)]
+    return donors
+
 
 @dataclass(frozen=True)
 class FrozenPrompts:
@@ -33,3 +77,4 @@ class FrozenPrompts:
     positions: list[int]  # the scored ones
     semantic_agreement: bool
     notes: list[str] = field(default_factory=list)  # on how a user's file was read
+    donors: Donors = "same_split"

@@ -1,9 +1,9 @@
 """Deal a task's prompts into disjoint splits, and give each prompt its donors."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal, get_args
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 from numpy.random import Generator
@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from misrank.core.errors import MisrankError
 from misrank.core.seeding import stream
 from misrank.tasks.base import Prompt, Task, Tokens
-from misrank.tasks.frozen import FrozenPrompts, Split
+from misrank.tasks.frozen import Donors, FrozenPrompts, Split, next_in_ring, ring_donors
 
 Ids = NDArray[np.int64]
-Donors = Literal["same_split", "counterfactual"]
-DONORS: tuple[Donors, ...] = get_args(Donors)
+BLOCK = 40  # a block is the fewest whole rings of every stratum that have this many prompts
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,39 @@ class Dealer:
             )
             for name in sizes
         }
-        return FrozenPrompts(splits, list(self.task.positions), self.task.semantic_agreement)
+        scoring = list(self.task.positions), self.task.semantic_agreement
+        return FrozenPrompts(splits, *scoring, donors=self._kind)
 
     def discovery(self, frozen: FrozenPrompts, seed: int, size: int) -> Split:
         """A seed's prompts. They avoid the frozen splits, and ignore the other seeds."""
         strata, others = self._strata(size), frozen.splits.values()
         self._check_capacity(Counter([*strata, *(s for split in others for s in split.stratum)]))
-        taken = {tuple(tokens) for split in others for tokens in split.tokens.tolist()}
-        return self._split(stream(self.seed, self.name, "discovery", seed), strata, taken, True)
+        rng = stream(self.seed, self.name, "discovery", seed)
+        # A search needs no independent units.
+        dealer = replace(self, donors="same_split") if self.donors == "rings" else self
+        return dealer._split(rng, strata, _tokens(others), True)
+
+    def blocks(self, earlier: Iterable[Split]) -> Iterator[Split]:
+        """Fresh prompts, for as long as the task has any. They don't depend on the donors' kind."""
+        earlier, ring = list(earlier), self.donor_draws + 1
+        taken = _tokens(earlier)
+        used = Counter(stratum for split in earlier for stratum in split.stratum.tolist())
+        each = ring * -(-BLOCK // (ring * len(self.task.strata)))
+        strata = [stratum for stratum in self.task.strata for _ in range(each)]
+        for index in count(1):
+            if any(used[s] + index * each > self.task.capacity(s) for s in self.task.strata):
+                return
+            yield self._split(stream(self.seed, self.name, "block", index), strata, taken, True)
+
+    def with_donors(self, frozen: FrozenPrompts, name: str) -> Split:
+        """A frozen split's prompts, with this dealer's donors."""
+        rng = stream(self.seed, self.name, name, "other donors")
+        return self._donated(rng, frozen.splits[name], _tokens(frozen.splits.values()))
+
+    @property
+    def _kind(self) -> Donors:
+        lacks = self.donors == "counterfactual" and not self.task.has_counterfactuals
+        return "same_split" if lacks else self.donors
 
     def _strata(self, size: int) -> list[int]:
         """Each prompt's stratum. A stratum must hold a prompt, its donors, and one to spare."""
@@ -54,12 +78,12 @@ class Dealer:
         return sorted(used[index % len(used)] for index in range(size))
 
     def _check_capacity(self, wanted: Counter[int]) -> None:
-        for stratum, count in wanted.items():
-            if count > (most := self.task.capacity(stratum)):
+        for stratum, needed in wanted.items():
+            if needed > (most := self.task.capacity(stratum)):
                 where = f" in the stratum {stratum}" if len(self.task.strata) > 1 else ""
                 raise MisrankError(
                     f"The task {self.name} can make at most {most:,} distinct prompts{where}, and "
-                    f"the splits need {count:,}. Ask for fewer under `prompts`, or add words to "
+                    f"the splits need {needed:,}. Ask for fewer under `prompts`, or add words to "
                     "its lists."
                 )
 
@@ -71,25 +95,32 @@ class Dealer:
                 taken.add(prompt.tokens)
                 prompts.append(prompt)
         sequences = np.array([prompt.tokens for prompt in prompts])
-        if not donate:
-            donors = np.empty((0, len(prompts)), dtype=np.int64)
-        elif self.donors == "counterfactual" and self.task.has_counterfactuals:
-            sequences, donors = self._counterfactuals(rng, prompts, taken)
-        else:
-            donors = same_split_donors(rng, np.array(strata), self.donor_draws)
+        donors = np.empty((0, len(prompts)), dtype=np.int64)
         options = np.array([prompt.options for prompt in prompts])
         positive = np.array([prompt.positive for prompt in prompts])
-        return Split(sequences, donors, np.array(strata), options, positive)
+        split = Split(sequences, donors, np.array(strata), options, positive)
+        return self._donated(rng, split, taken) if donate else split
+
+    def _donated(self, rng: Generator, split: Split, taken: set[Tokens]) -> Split:
+        sequences = split.tokens
+        if self._kind == "counterfactual":
+            prompts = list(map(tuple, sequences.tolist()))
+            sequences, donors = self._counterfactuals(rng, prompts, taken)
+        elif self._kind == "rings":
+            donors = ring_donors(split.stratum, self.donor_draws)
+        else:
+            donors = same_split_donors(rng, split.stratum, self.donor_draws)
+        return replace(split, sequences=sequences, donors=donors)
 
     def _counterfactuals(
-        self, rng: Generator, prompts: list[Prompt], taken: set[Tokens]
+        self, rng: Generator, prompts: list[Tokens], taken: set[Tokens]
     ) -> tuple[Ids, Ids]:
-        index_of = {prompt.tokens: index for index, prompt in enumerate(prompts)}
+        index_of = {prompt: index for index, prompt in enumerate(prompts)}
 
-        def donor(prompt: Prompt) -> int:
+        def donor(prompt: Tokens) -> int:
             # A counterfactual can itself be a valid prompt, and must not be another split's.
             for _ in range(1000):
-                tokens = self.task.counterfactual(rng, prompt.tokens)
+                tokens = self.task.counterfactual(rng, prompt)
                 if tokens in index_of or tokens not in taken:
                     return index_of.setdefault(tokens, len(index_of))
             raise MisrankError(
@@ -102,15 +133,11 @@ class Dealer:
         return np.array(list(index_of)), np.array(draws)
 
 
-def same_split_donors(rng: Generator, strata: Ids, draws: int) -> Ids:
-    """[draw, prompt]: each prompt's donors are the next ones in a shuffled ring of its stratum.
+def _tokens(splits: Iterable[Split]) -> set[Tokens]:
+    return {tuple(tokens) for split in splits for tokens in split.tokens.tolist()}
 
-    So they differ from it, and from each other where the ring is long enough. Every prompt is a
-    donor once in each draw.
-    """
-    donors = np.empty((draws, len(strata)), dtype=np.int64)
-    for stratum in np.unique(strata):
-        ring = rng.permutation(np.flatnonzero(strata == stratum))
-        for draw in range(draws):
-            donors[draw, ring] = np.roll(ring, -(1 + draw % max(1, len(ring) - 1)))
-    return donors
+
+def same_split_donors(rng: Generator, strata: Ids, draws: int) -> Ids:
+    """[draw, prompt]: each stratum is shuffled into one ring."""
+    rings = [rng.permutation(np.flatnonzero(strata == stratum)) for stratum in np.unique(strata)]
+    return next_in_ring(rings, draws)

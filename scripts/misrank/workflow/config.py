@@ -31,8 +31,8 @@ from misrank.fields import (
 )
 from misrank.restoration.groups import Grouping
 from misrank.scoring.metrics import METRICS
+from misrank.tasks.frozen import DONORS
 from misrank.tasks.registry import TASKS, suite_tasks
-from misrank.tasks.splits import DONORS
 
 MAX_PROMPTS = 10_000  # in a split
 MAX_CANDIDATES = 1_200  # of a task; its pairs grow with the square

@@ -123,8 +123,12 @@ class Study:
     # Settings
 
     def template_settings(self, task: str) -> Settings:
-        own = self.config.prompts.model_dump(include={"seed", "donors"})
-        return own | {"builder": self[task].spec.builder}
+        plan = self[task]
+        return {
+            "seed": self.config.prompts.seed,
+            "donors": plan.donors,
+            "builder": plan.spec.builder,
+        }
 
     def seed_settings(self, task: str, block: str) -> Settings:
         return {

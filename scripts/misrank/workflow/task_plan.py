@@ -46,6 +46,7 @@ class TaskPlan:
     suite: Suite
     edit_seeds: list[int]
     discovery: Searches
+    donors: str  # of prompts from a template
 
     @property
     def key(self) -> str:
@@ -118,7 +119,9 @@ def plan_task(config: Config, name: str) -> TaskPlan:
     if spec.suite == "interpbench":
         weights = config.models.interpbench
         model = name.replace("case", "stand-in") if weights == "stand-in" else name
-    return TaskPlan(name, spec, user, model, source, weights, suite, config.edits.seeds, discovery)
+    donors = "rings" if user and config.prompts.donors == "same_split" else config.prompts.donors
+    seeds = config.edits.seeds
+    return TaskPlan(name, spec, user, model, source, weights, suite, seeds, discovery, donors)
 
 
 def _files(user: UserTask) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, permutations
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from misrank.core.padding import pad
 from misrank.core.seeding import stream
 from misrank.core.wording import listed
 from misrank.tasks.files.encoding import SPLITS, Encoded
-from misrank.tasks.frozen import SCORED_SPLITS, Split
+from misrank.tasks.frozen import SCORED_SPLITS, Split, ring_donors
 from misrank.tasks.splits import same_split_donors
 
 NO_DISCOVERY_PROMPTS = (
@@ -42,7 +42,7 @@ def deal(
     notes = []
     name: str
     for group in _strata(p for p in shuffled if not p.split):
-        _deal_group(group, dealt, discovery_share, fewest)
+        _deal_group(group, dealt, seed, discovery_share, fewest)
     if not dealt["bank"] and any(p.split in SCORED_SPLITS for p in prompts):
         notes.append("No prompt is marked `bank`, so a fifth of the others serve as the bank.")
         for name in SCORED_SPLITS:
@@ -57,6 +57,12 @@ def deal(
         groups = [group for group in _strata(dealt[name]) if len(group) >= fewest]
         usable = (g for g in groups if name == "discovery" or len(g[0].tokens) in bank_lengths)
         dealt[name] = [prompt for group in usable for prompt in group]
+    for few, many in permutations(SCORED_SPLITS):  # a file of only tiny groups must still run
+        while len(dealt[few]) < 2 and len(groups := _strata(dealt[many])) > 1:
+            if (group := min(groups, key=len))[0].split:
+                break
+            dealt[few] = [p for own in _strata(dealt[few] + group) for p in own]
+            dealt[many] = [p for own in groups if own is not group for p in own]
     scored_lengths = {len(prompt.tokens) for name in SCORED_SPLITS for prompt in dealt[name]}
     dealt["bank"] = [
         p for g in _strata(dealt["bank"]) for p in g if len(p.tokens) in scored_lengths
@@ -77,7 +83,7 @@ def deal(
     if smallest < FEW:
         notes.append(f"With only {sizes} prompts, every result is noisy.")
     splits = {
-        name: _split(own, 0 if name == "bank" else donor_draws, stream(seed, "donors", name))
+        name: _split(name, own, seed, 0 if name == "bank" else donor_draws)
         for name, own in dealt.items()
         if own
     }
@@ -91,28 +97,35 @@ def _bank_count(group: Sequence[Encoded], bank: Sequence[Encoded]) -> int:
 
 
 def _deal_group(
-    group: list[Encoded], dealt: dict[str, list[Encoded]], discovery_share: float, fewest: int
+    group: list[Encoded],
+    dealt: dict[str, list[Encoded]],
+    seed: int,
+    discovery_share: float,
+    fewest: int,
 ) -> None:
+    """Other groups have no say in this, so that a new row moves only a few of its neighbours."""
     if (count := round(discovery_share * len(group))) >= fewest:
         dealt["discovery"] += group[:count]
         group = group[count:]
     if group:
         count = _bank_count(group, dealt["bank"])
         dealt["bank"] += group[:count]
-        smaller, larger = sorted(SCORED_SPLITS, key=lambda name: len(dealt[name]))
+        first, second = stream(seed, "sides", *_stratum(group[0])).permutation(SCORED_SPLITS)
         half = (len(group) - count) // 2
         half *= half >= fewest  # a group too small for both splits goes to one of them whole
-        dealt[larger] += group[count : count + half]
-        dealt[smaller] += group[count + half :]
+        dealt[first] += group[count : count + half]
+        dealt[second] += group[count + half :]
 
 
-def _split(prompts: Sequence[Encoded], donor_draws: int, rng: np.random.Generator) -> Split:
+def _split(name: str, prompts: Sequence[Encoded], seed: int, donor_draws: int) -> Split:
     strata = np.array([i for i, group in enumerate(_strata(prompts)) for _ in group])
     index_of = {prompt.tokens: index for index, prompt in enumerate(prompts)}
     if prompts[0].donor and donor_draws:
         donors = np.array([[index_of.setdefault(p.donor, len(index_of)) for p in prompts]])
+    elif name in SCORED_SPLITS:
+        donors = ring_donors(strata, donor_draws)
     else:
-        donors = same_split_donors(rng, strata, donor_draws)
+        donors = same_split_donors(stream(seed, "donors", name), strata, donor_draws)
     options = pad([prompt.right + prompt.wrong for prompt in prompts])
     positive = np.arange(options.shape[1]) < np.array([[len(p.right)] for p in prompts])
     return Split(pad(list(index_of)), donors, strata, options[:, None], positive[:, None])

@@ -37,9 +37,7 @@ def encode_prompts(
     """The distinct prompts, and notes for the user."""
     answers = AnswerReader(file, tokenizer, architecture.d_vocab_out, reading)
     start = () if architecture.bos_token_id is None else (architecture.bos_token_id,)
-    has_donors, has_splits = (
-        any(getattr(r, key).strip() for r in file.rows) for key in ("donor", "split")
-    )
+    has_donors, has_splits = file.has_donors, any(row.split.strip() for row in file.rows)
     seen_texts = {row.prompt.strip() for row in seen.rows} if seen else set()
 
     def tokens_of(text: str, ending: str) -> Ids:

@@ -45,12 +45,19 @@ class PromptFile:
     rows: list[Row]
     unused: list[str]  # the columns that mean nothing here
 
+    @property
+    def has_donors(self) -> bool:
+        return any(row.donor.strip() for row in self.rows)
+
     def refusal(self, row: Row, problem: str) -> MisrankError:
         return MisrankError(f"{self.path}, row {row.number}: {problem}")
 
 
 def read_prompt_file(path: Path) -> PromptFile:
-    text = read_text(path)
+    return parse_prompts(path, read_text(path))
+
+
+def parse_prompts(path: Path, text: str) -> PromptFile:
     is_json = text.lstrip().startswith(("{", "[")) or path.suffix.lower() in (".json", ".jsonl")
     rows: list[Row] = []
     unused: dict[str, None] = {}

@@ -8,8 +8,8 @@ from tokenizers import Tokenizer
 from misrank.models.architecture import Architecture
 from misrank.tasks.files.dealing import deal
 from misrank.tasks.files.encoding import encode_prompts
-from misrank.tasks.files.prompt_file import read_prompt_file
-from misrank.tasks.frozen import FrozenPrompts
+from misrank.tasks.files.prompt_file import PromptFile, read_prompt_file
+from misrank.tasks.frozen import Donors, FrozenPrompts
 
 
 class Reading(NamedTuple):
@@ -26,9 +26,21 @@ def freeze_file(
     tokenizer: Tokenizer,
     architecture: Architecture,
 ) -> FrozenPrompts:
+    files = read_prompt_file(path), read_prompt_file(seen) if seen else None
+    return freeze_rows(*files, reading, tokenizer, architecture)
+
+
+def freeze_rows(
+    file: PromptFile,
+    seen: PromptFile | None,
+    reading: Reading,
+    tokenizer: Tokenizer,
+    architecture: Architecture,
+) -> FrozenPrompts:
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    file, seen_file = read_prompt_file(path), read_prompt_file(seen) if seen else None
-    prompts, notes = encode_prompts(file, tokenizer, architecture, reading.answers, seen_file)
-    splits, more = deal(path, prompts, reading.seed, reading.discovery_share, reading.donor_draws)
-    return FrozenPrompts(splits, [-1], reading.answers == "greater_than", notes + more)
+    prompts, notes = encode_prompts(file, tokenizer, architecture, reading.answers, seen)
+    dealing = reading.seed, reading.discovery_share, reading.donor_draws
+    splits, more = deal(file.path, prompts, *dealing)
+    donors: Donors = "counterfactual" if file.has_donors else "rings"
+    return FrozenPrompts(splits, [-1], reading.answers == "greater_than", notes + more, donors)
