@@ -25,7 +25,7 @@ prompts:
   test: 20  # on which quality Q is measured
   bank: 20  # over which `mean` averages
   seed: 0  # for the prompts and their donors
-  donors: same_split  # or counterfactual
+  donors: same_split  # or counterfactual, or rings, which decisions between methods need
   donor_draws: 3  # donors a prompt under `resample`
 
 edits:
@@ -69,6 +69,9 @@ analysis:
 bootstrap:
   seed: 0  # for resampling the prompts
   confidence: 0.95  # of every interval
+
+decisions:  # between your circuits, and between methods
+  margin: 0.02  # two whose Q is shown to be this close are the same
 
 restoration:
   pools: [edit, user, eap, eap_ig, acdc, edge_sp]  # to draw cases from; the paper has the last four

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
 
 from misrank import Circuit
 from misrank.core.edits import edit, swap_count
@@ -34,7 +35,7 @@ GPT2 = SHAPES["gpt2"]
 def workload(name: str) -> dict:
     spec = TASKS[name]
     words = {key: read_words(RESOURCES / "words" / f"{key}.txt") for key in spec.word_lists}
-    tokenizer = Path(hf_hub_download("gpt2", "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download("gpt2", "tokenizer.json"))
     task = build_task(spec.builder, Materials(name, GPT2, tokenizer, words))
     split = Dealer(task, name, 0, "same_split", 1).freeze({"validation": 100}).splits["validation"]
     reference = read_circuit(RESOURCES / "references" / f"{name}.txt", GPT2)

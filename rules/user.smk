@@ -36,14 +36,3 @@ use rule step as read_circuit with:
     params:
         settings=lambda w: study.circuit_settings(w.task, w.shard),
         given=lambda w: {"circuit_file": study.circuit_file(w.task, w.shard)},
-
-
-use rule step as write_verdicts with:
-    """Rank each user task's circuits, and say whether faithfulness agrees."""
-    input:
-        **study.task_files(study.of_suite("user"), "scores", "prompts"),
-    output:
-        **tables_of("write_verdicts"),
-        texts=RESULTS / "tasks/verdicts.json",
-    params:
-        settings=study.resampling_settings(study.of_suite("user")),

@@ -15,7 +15,7 @@ from project import Project
 from workspace import ROOT
 
 ORDER = "core fields models engine tasks scoring discovery restoration analysis storage report"
-ORDER += " paper runtime steps workflow api cli __init__"
+ORDER += " paper runtime steps workflow library cli __init__"
 
 
 def imports():

@@ -26,7 +26,10 @@ def dealer(gpt2_tokenizer):
     def make(name, donors="same_split", seed=0, **word_lists):
         spec = TASKS[name]
         words = {key: read_words(ROOT / f"resources/words/{key}.txt") for key in spec.word_lists}
-        task = build_task(spec.builder, Materials(name, GPT2, gpt2_tokenizer, words | word_lists))
+        task = build_task(
+            spec.builder,
+            Materials(name, GPT2, Tokenizer.from_file(str(gpt2_tokenizer)), words | word_lists),
+        )
         return Dealer(task, name, seed, donors, 3)
 
     return make

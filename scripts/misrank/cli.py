@@ -26,15 +26,22 @@ def parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=about, description=sentence, usage=usage).add_argument
 
     add = command(
-        "compare", "rank your circuits on held-out prompts, and see whether faithfulness agrees"
+        "compare", "decide which of your circuits is better, and see whether faithfulness agrees"
     )
     add("--model", required=True, metavar="M", help="a hub name, such as gpt2, or a local folder")
-    add("--prompts", required=True, metavar="FILE", help="CSV, TSV, JSON or JSON Lines")
+    add("--prompts", metavar="FILE", help="CSV, TSV, JSON or JSON Lines")
+    add("--task", metavar="NAME", help="in their place: ioi, greater_than, acronym or docstring")
     add(
         "--circuits", required=True, metavar="FILE", nargs="+", help="text, or EAP-IG's JSON or .pt"
     )
     add("--out", required=True, metavar="DIR", type=Path, help="the folder for the results")
-    add("--reference", metavar="FILE", help="an established circuit to compare with as well")
+    add(
+        "--reference",
+        metavar="FILE",
+        help="an established circuit too, or a task's name for its own",
+    )
+    add("--margin", metavar="M", type=float, help="a gap in Q that counts as none (default: 0.02)")
+    add("--max-prompts", metavar="N", type=int, help="the most that --task draws (default: 2000)")
     add("--size", metavar="K", type=int, help="take the top K edges from each file that has scores")
     add("--signed", action="store_true", help="rank those edges by score, and not by its magnitude")
     add("--seen", metavar="FILE", help="prompts on which the circuits were found, to keep them out")

@@ -32,7 +32,11 @@ class Table(NamedTuple):
 
 _VERDICT, _RESTORATION, _CASES = "write_verdicts", "write_restoration_tables", "write_case_tables"
 SECTIONS = {
-    "Your circuits": {
+    "Decisions": {
+        "decisions": Table(
+            "For each pair of your circuits, and of methods: which is better, if either is.",
+            rule=_VERDICT,
+        ),
         "ranking": Table(
             "Your circuits, ranked by held-out quality Q, with bootstrap intervals.", rule=_VERDICT
         ),

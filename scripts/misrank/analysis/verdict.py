@@ -1,4 +1,4 @@
-"""Which of a user's circuits is better, and whether faithfulness agrees."""
+"""A user's circuits by their Q, and whether faithfulness orders them as the decisions do."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,82 +6,112 @@ from itertools import combinations
 from statistics import NormalDist
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
+from scipy.special import stdtrit
 
+from misrank.analysis.betting import POWER
 from misrank.analysis.bootstrap import Resampling, interval, resampled
 from misrank.analysis.cells import Row
+from misrank.analysis.decisions import rounded_up
+from misrank.analysis.evidence import unit_means
 from misrank.analysis.misranked import correct, misranked
 from misrank.core.circuit import Circuit
-from misrank.core.inventory import Entry
 from misrank.core.tolerance import Floats
 from misrank.scoring.scores import Scores
 
-POWER = 0.8  # the chance that `prompts_needed` prompts would settle a gap of the size seen
 
-
-class Comparison:
+class Verdicts:
     def __init__(
-        self, entries: Sequence[Entry], scores: Scores, resampling: Resampling, rng: Generator
+        self,
+        circuits: Mapping[str, Circuit],
+        scores: Scores,
+        resampling: Resampling,
+        rng: Generator,
     ) -> None:
         self._scores, (self._tolerance, draws, self._confidence) = scores, resampling
         self._q_draws, self._f_draws = resampled(scores, draws, rng)  # as the study's bootstrap
-        names: dict[Circuit, list[str]] = {}
-        for entry in entries:
-            if entry.method in ("reference", "user"):
-                names.setdefault(entry.circuit, []).append(entry.origin.get("name", "reference"))
-        self._index = {circuit: scores.circuits.index(circuit.identity) for circuit in names}
-        ranked = sorted(names, key=lambda circuit: -scores.q[self._index[circuit]])
-        self._names: Mapping[Circuit, str] = {c: " and ".join(names[c]) for c in ranked}
+        self._index = {c: scores.circuits.index(c.identity) for c in circuits.values()}
+        # Rounded, so that sums in another order can't break a tie.
+        self._q = {c: float(scores.q[index].round(12)) for c, index in self._index.items()}
+        ranked = sorted(self._index, key=lambda circuit: -self._q[circuit])
+        self._names = {c: [name for name, own in circuits.items() if own == c] for c in ranked}
 
     def ranking(self) -> Iterator[Row]:
-        for circuit, name in self._names.items():
+        mistakes = self._scores.mistakes
+        for circuit, names in self._names.items():
             index = self._index[circuit]
             low, high = interval(self._q_draws[index], self._confidence)
-            own = {"name": name, "circuit": circuit.identity, "size": len(circuit)}
-            yield own | {
+            on_mistakes = self._scores.q_by_prompt[index, [] if mistakes is None else mistakes]
+            yield {
+                "name": " and ".join(names),
+                "circuit": circuit.identity,
+                "size": len(circuit),
                 "level": circuit.level,
                 "q": self._scores.q[index],
                 "q_low": low,
                 "q_high": high,
+                "q_on_mistakes": np.mean(on_mistakes) if len(on_mistakes) else np.nan,
+                "mistakes": pd.NA if mistakes is None else len(on_mistakes),
             }
 
-    def verdicts(self) -> Iterator[Row]:
-        """For each pair of equal size, the better by Q first."""
+    def verdicts(self, decisions: Sequence[Row], unit: np.ndarray) -> Iterator[Row]:
+        """For each pair of equal size. `unit` gives each validation prompt's."""
         scores = self._scores
-        total = sum(values.shape[-1] for values in scores.values.values())
+        by_names = {frozenset([row["first"], row["second"]]): row for row in decisions}
         for a, b in combinations(self._names, 2):
             if (a.level, len(a)) != (b.level, len(b)):
                 continue
+            decision = by_names[frozenset([self._names[a][0], self._names[b][0]])]
+            outcome = decision["outcome"]
+            if (is_decided := outcome in ("first", "second")) and decision[outcome] in self._names[
+                b
+            ]:
+                a, b = b, a  # a decision has seen more prompts than Q has
             pair = [self._index[a], self._index[b]]
-            q = self._gap(scores.q_by_prompt[pair], self._q_draws[pair], total)
+            q_gap = self._gap("q", self._q[a] - self._q[b], self._q_draws[pair])
             for at, cell in scores.cells():
-                f = self._gap(scores.values["validation"][at][pair], self._f_draws[at][pair], total)
-                verdict = "agrees" if correct(q["sign"], f["sign"]) else "undecided"
-                verdict = "misranks" if misranked(q["sign"], f["sign"]) else verdict
-                needed = max(q["needed"], f["needed"])
+                f = scores.values["validation"][at][pair]
+                f_gap = self._gap("f", (f[0] - f[1]).mean(), self._f_draws[at][pair])
+                sign, needed = self._lean(f, unit, f_gap)
+                verdict = "agrees" if correct(is_decided, sign) else "undecided"
+                if not is_decided:
+                    for_q = decision["prompts_needed"]
+                    needed = math.inf if pd.isna(for_q) else max(needed, for_q)
                 yield {
-                    "better_name": self._names[a],
-                    "worse_name": self._names[b],
+                    "better_name": " and ".join(self._names[a]),
+                    "worse_name": " and ".join(self._names[b]),
                     "better": a.identity,
                     "worse": b.identity,
                     **cell,
-                    "verdict": verdict,
-                    "prompts_needed": int(needed) if 0 < needed < math.inf else "",
-                    "q_settled": q["sign"] != 0,
-                    **{f"q_gap{key}": q[key] for key in ("", "_low", "_high")},
-                    **{f"f_gap{key}": f[key] for key in ("", "_low", "_high")},
+                    "verdict": "misranks" if misranked(is_decided, sign) else verdict,
+                    "decision": "better" if is_decided else outcome,
+                    "rows_needed": decision["rows_needed"],
+                    "prompts_needed": rounded_up(needed),
+                    "q_settled": is_decided,
+                    **q_gap,
+                    **f_gap,
+                    "f_better": f[0].mean(),
+                    "f_worse": f[1].mean(),
                 }
 
-    def _gap(self, by_prompt: Floats, draws: Floats, total: int) -> Row:
-        """The first circuit's lead: its sign if that is settled, else the prompts needed."""
-        differences = by_prompt[0] - by_prompt[1]
-        gap, margin = differences.mean(), self._tolerance.margin(*by_prompt.mean(-1))
+    def _gap(self, name: str, gap: float, draws: Floats) -> Row:
         low, high = interval(draws[0] - draws[1], self._confidence)
-        sign, needed = int(low > margin) - int(high < -margin), 0.0
-        if not sign and abs(gap) <= margin:
-            needed = math.inf  # there is no gap to size a sample for
-        elif not sign:
-            z = NormalDist().inv_cdf((1 + self._confidence) / 2) + NormalDist().inv_cdf(POWER)
-            growth = (z * differences.std(ddof=1) / gap) ** 2 / len(differences)
-            needed = float(f"{total * max(growth, 1.5):.2g}")
-        return {"": gap, "_low": low, "_high": high, "sign": sign, "needed": np.ceil(needed)}
+        return {f"{name}_gap": gap, f"{name}_gap_low": low, f"{name}_gap_high": high}
+
+    def _lean(self, f: Floats, unit: np.ndarray, gap: Row) -> tuple[int, float]:
+        """The sign of the gap in F if it is beyond its noise, and otherwise the prompts needed.
+
+        The bootstrap takes prompts singly, and they share donors. So units must bear it out.
+        """
+        tie, level = self._tolerance.margin(*f.mean(-1)), (1 + self._confidence) / 2
+        (units,) = unit_means((f[0] - f[1])[None], unit)
+        if abs(gap["f_gap"]) <= tie or len(units) < 2:
+            return 0, math.inf
+        error = units.std(ddof=1) / math.sqrt(len(units))
+        sign = int(gap["f_gap_low"] > tie) - int(gap["f_gap_high"] < -tie)
+        if sign * units.mean() > stdtrit(len(units) - 1, level) * error:
+            return sign, 0
+        z = NormalDist().inv_cdf(level) + NormalDist().inv_cdf(POWER)
+        total = sum(values.shape[-1] for values in self._scores.values.values())
+        return 0, total * max((z * error / gap["f_gap"]) ** 2, 1.5)

@@ -3,7 +3,9 @@
 import hashlib
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Literal, Self
+from os import PathLike
+from pkgutil import resolve_name
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -41,6 +43,21 @@ class Circuit:
         """The closure: all outgoing edges of these heads and MLPs, and of `input`."""
         sources = [graph.source_index(node) for node in name_list(nodes)]
         return cls(graph, "edge", _closure(graph, sources)[graph.is_edge])
+
+    @classmethod
+    def load(
+        cls, model: Any, path: str | PathLike[str], *, size: int | None = None, signed: bool = False
+    ) -> "Circuit":
+        """Any file that the command reads, or a shipped reference such as `ioi`.
+
+        With `size`, a file with scores gives its top edges: by magnitude, or if `signed` by value.
+        """
+        # By name, since reading files is no business of this layer, nor of each step that uses it.
+        return resolve_name("misrank.library.inputs:load_circuit")(model, path, size, signed)
+
+    def __invert__(self) -> "Circuit":
+        """The complement: every other edge, or every other head."""
+        return Circuit(self.graph, self.level, ~self.kept)
 
     @property
     def mask(self) -> Mask:

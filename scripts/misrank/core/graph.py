@@ -12,6 +12,14 @@ from misrank.core.errors import MisrankError, nearest
 
 Mask = NDArray[np.bool_]
 INPUT = 0  # the index of the source `input`
+# Other tools' spellings, once a name is in lower case and without spaces.
+_SPELLINGS = {
+    r"residstart": "input",
+    r"residend": "logits",
+    r"mlp(\d+)": r"m\1",
+    r"(?:a?(\d+)\.h?|l(\d+)h)(\d+)": r"a\1\2.h\3",
+    r"(?:a?(\d+)\.h?|l(\d+)h)(\d+)[.<]([qkv])>?": r"a\1\2.h\3<\4>",
+}
 
 
 @dataclass(frozen=True)
@@ -131,14 +139,14 @@ class Graph:
         return self._find("head", name, self._head_indices)
 
     def edge_index(self, name: str) -> tuple[int, int]:
-        source, arrow, receiver = str(name).partition("->")
+        source, arrow, receiver = str(name).replace("→", "->").partition("->")
         if not arrow:
             raise MisrankError(
                 f"{name!r} is not an edge. Write SOURCE->RECEIVER, as in m0->logits."
             )
         index = self.source_index(source.strip()), self.receiver_index(receiver.strip())
         if not self.is_edge[index]:
-            turned = f"{receiver.strip().partition('<')[0]}->{source.strip()}"
+            turned = f"{self.receivers[index[1]].partition('<')[0]}->{self.sources[index[0]]}"
             hint = nearest(turned, self.edge_names(self.is_edge))
             raise MisrankError(
                 f"{name!r} is not an edge: its receiver must come after its source.{hint}"
@@ -158,10 +166,12 @@ class Graph:
         return {node.name: index for index, node in enumerate(self.heads)}
 
     def _find(self, kind: str, name: str, indices: dict[str, int]) -> int:
-        if name not in indices:
-            hint = nearest(str(name), indices) or f" Names look like {next(iter(indices))!r}."
+        if not isinstance(name, str):  # as a number, 9.10 would be taken for 9.1
+            raise MisrankError(f"A name must be text, and {name!r} is not. Put it in quotes.")
+        if (ours := name if name in indices else _respelt(name)) not in indices:
+            hint = nearest(ours, indices) or f" Names look like {next(iter(indices))!r}."
             raise MisrankError(f"{name!r} is not a {kind} of this model ({self}).{hint}")
-        return indices[name]
+        return indices[ours]
 
 
 def name_list(names: object) -> list[str]:
@@ -169,3 +179,11 @@ def name_list(names: object) -> list[str]:
     if isinstance(names, str) or not hasattr(names, "__iter__"):
         raise MisrankError(f"Expected a list of names, not {names!r}. Put it in brackets.")
     return list(names)
+
+
+def _respelt(name: str) -> str:
+    name = "".join(name.lower().split())
+    for pattern, ours in _SPELLINGS.items():
+        if found := re.fullmatch(pattern, name):
+            return found.expand(ours)
+    return name

@@ -1,6 +1,6 @@
 """Open a hub name or a Hugging Face folder. The only importer of TransformerLens."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -35,7 +35,8 @@ class Original:
             parameters["rotary_frequencies"] = next(
                 b for name, b in buffers if name.endswith(".inv_freq")
             )
-        return convert(self.name, config, parameters).to(self.dtype, "cpu")
+        model = convert(self.name, config, parameters).to(self.dtype, "cpu")
+        return replace(model, tokenizer_json=self.tokenizer_json)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -58,7 +59,11 @@ def adopt(loaded: Any) -> Original:
         raise MisrankError(
             f"Expected a name, a folder or a TransformerLens model, not a {type(loaded).__name__}."
         )
-    original = Original(getattr(loaded.cfg, "model_name", None) or "that was given", loaded)
+    name, tokenizer = getattr(loaded.cfg, "model_name", None), getattr(loaded, "tokenizer", None)
+    original = Original(name or "that was given", loaded)
+    if tokenizer is not None and hasattr(tokenizer, "backend_tokenizer"):
+        text = tokenizer.backend_tokenizer.to_str()
+        original = replace(original, tokenizer_json=text, bos_token_id=tokenizer.bos_token_id)
     if original.dtype not in (torch.float32, torch.float64):
         raise MisrankError(
             f"The model is in {original.dtype}, too coarse to check. Load it in float32."

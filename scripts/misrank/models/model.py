@@ -35,6 +35,7 @@ FORMAT = Format("weights", 1)
 class Model:
     architecture: Architecture
     weights: dict[str, Tensor] = field(repr=False)
+    tokenizer_json: str = field(default="", repr=False)  # if the library loaded it, and it has one
 
     @property
     def graph(self) -> Graph:

@@ -17,9 +17,13 @@ def summary(
     titles: Mapping[str, str],
     seeds: int,
 ) -> str:
-    """`texts` holds what there is to say about each user task."""
+    """`texts` holds what there is to say about the circuits and methods of each task."""
+    weights = dict(zip(tables["anchors"]["task"], tables["anchors"]["weights"], strict=True))
+    labels = {task: task_label(titles[task], weights[task]) for task in texts}
     parts = [
-        f"{task}\n\n{text}" if len(titles) > 1 else text for task, text in texts.items() if text
+        f"{labels[task]}\n\n{text}" if len(titles) > 1 or labels[task] != task else text
+        for task, text in texts.items()
+        if text
     ]
     misranking = tables["misranking"]
     if not misranking["method"].isin(["user", "all"]).all():

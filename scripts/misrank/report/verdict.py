@@ -1,104 +1,147 @@
-"""The verdict on a user's circuits, in plain words."""
+"""What there is to say about a task's circuits and methods, with the answer first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from textwrap import fill
 
+import numpy as np
 import pandas as pd
 
-from misrank.analysis.misranked import misranked
+from misrank.analysis.comparison import Comparison
+from misrank.analysis.contests import users_circuits
+from misrank.analysis.pairs import pools
 from misrank.core.interventions import INTERVENTIONS
+from misrank.core.inventory import Entry
 from misrank.core.wording import counted
-from misrank.report.labels import text_table
+from misrank.report.decisions import MOST_PAIRS, Option, decision_sentences, donors_sentence
+from misrank.report.labels import METHOD_TITLES, text_table
 
-_MOST_PAIRS = 6  # that are shown one by one
+_MOST_CIRCUITS = 6  # whose faithfulness is shown
+_WORDS = {"agrees": "agrees", "misranks": "MISRANKS", "undecided": "barely leans"}
+_NO_VERDICT = {"same": "the two are the same", "undecided": "Q is not yet decided"}
 _wrap = partial(fill, width=96, break_long_words=False, break_on_hyphens=False)
 
 
-def verdict_text(
-    ranking: pd.DataFrame,
-    verdicts: pd.DataFrame,
-    facts: dict[str, float],
-    notes: Sequence[str],
-    seen: bool,
-) -> str:
-    rows = [["", "size", "Q", f"{facts['confidence']:.0%} interval"]]
-    for row in ranking.to_dict("records"):
+def as_flag(name: str, value: object) -> str:
+    return f"`--{name.replace('_', '-')} {value}`"
+
+
+def comparison_text(found: Comparison, option: Option = as_flag) -> str:
+    q = dict(zip(found.scores.circuits, found.scores.q.round(12), strict=True))
+    contests = {row["between"] for row in found.tables["decisions"]}
+    circuits, answers, tables = users_circuits(found.entries), [], []
+    if "circuits" in contests:
+        names = sorted(circuits, key=lambda name: -q[circuits[name].identity])
+        answers += decision_sentences(found, "circuits", {name: name for name in names}, option)
+    if circuits:
+        tables += [*_ranking(found, q), *_faithfulness(found), *_verdicts(found)]
+    if "methods" in contests:
+        rows = (row for row in found.tables["decisions"] if row["between"] == "methods")
+        methods = dict.fromkeys(row[side] for row in rows for side in ("first", "second"))
+        mean = {m: np.mean([q[key] for key in pools(found.entries)[m]]) for m in methods}
+        titles = {m: METHOD_TITLES[m] for m in sorted(mean, key=lambda m: -mean[m])}
+        means = ", ".join(f"{title} {mean[method]:.1%}" for method, title in titles.items())
+        if found.prompts.donors != "same_split":
+            answers += decision_sentences(found, "methods", titles, option)
+        answers.append(f"Each method's mean quality Q on the test prompts: {means}.")
+    if contests:
+        answers.append(donors_sentence(found))
+    notes = list(_notes(found, option)) if circuits else found.prompts.notes
+    bullets = (_wrap(note, initial_indent="- ", subsequent_indent="  ") for note in notes)
+    parts = [*map(_wrap, answers), *tables, *filter(None, ["\n".join(bullets)])]
+    return "\n\n".join(parts) + "\n" * bool(parts)
+
+
+def _ranking(found: Comparison, q: dict[str, float]) -> list[str]:
+    ranking, scores = found.tables["ranking"], found.scores
+    mistakes = 0 if scores.mistakes is None else int(scores.mistakes.sum())
+    interval = f"{found.judging.resampling.confidence:.0%} interval"
+    rows = [["", "size", "Q", interval, f"Q on the model's {counted(mistakes, 'mistake')}"]]
+    for row in ranking:
         own = [counted(row["size"], row["level"]), f"{row['q']:.1%}"]
-        rows.append([row["name"], *own, f"{row['q_low']:.1%} to {row['q_high']:.1%}"])
-    rows += [[f"({name} circuit)", "", f"{facts[name]:.1%}", ""] for name in ("empty", "full")]
-    meaning = "the answer is right" if facts["semantic"] else "it gives the intact model's answer"
-    parts = [
-        _wrap(
-            f"Your circuits, ranked by quality Q: how often {meaning} on {facts['test']} held-out "
-            "prompts, under resampling."
-        ),
+        ends = f"{row['q_low']:.1%} to {row['q_high']:.1%}"
+        rows.append([row["name"], *own, ends, f"{row['q_on_mistakes']:.1%}"])
+    for entry in (entry for entry in found.entries if entry.method in ("empty", "full")):
+        rows.append([f"({entry.method} circuit)", "", f"{q[entry.circuit.identity]:.1%}", "", ""])
+    is_semantic = found.prompts.semantic_agreement
+    meaning = "its answer is right" if is_semantic else "it gives the intact model's answer"
+    intro = (
+        f"A circuit's quality Q is how often {meaning}, under resampling. Here it is on the "
+        f"{scores.q_by_prompt.shape[1]} test prompts alone"
+    )
+    intro += (
+        ", on which the model makes no mistake." if scores.intact_accuracy["test"] == 1 else "."
+    )
+    return [_wrap(intro), text_table([row[: 4 + bool(mistakes)] for row in rows])]
+
+
+def _faithfulness(found: Comparison) -> list[str]:
+    scores, shown = found.scores, found.tables["ranking"][:_MOST_CIRCUITS]
+    rows, f = [["", *INTERVENTIONS]], scores.mean("validation")
+    width = max(map(len, scores.metrics))
+    for m, metric in enumerate(scores.metrics):
+        for place, row in enumerate(shown):
+            values = f[:, m, scores.circuits.index(row["circuit"])]
+            label = f"{'' if place else metric:{width}}  {row['name']}"
+            rows.append([label, *(f"{value:z.3f}" for value in values)])
+    count = scores.values["validation"].shape[-1]
+    which = f", for the first {len(shown)}" * (len(shown) < len(found.tables["ranking"]))
+    return [
+        f"Faithfulness on the {count} validation prompts{which}. Larger is better.",
         text_table(rows),
     ]
+
+
+def _verdicts(found: Comparison) -> Iterator[str]:
+    verdicts = pd.DataFrame(found.tables["verdicts"])
     pairs = [] if verdicts.empty else list(verdicts.groupby(["better", "worse"], sort=False))
-    for _, cells in pairs[:_MOST_PAIRS]:
-        parts += _pair(cells, int(facts["validation"]))
-    if len(pairs) > _MOST_PAIRS:
-        parts.append(f"The other {len(pairs) - _MOST_PAIRS} pairs are in tables/verdicts.csv.")
+    for _, cells in pairs[:MOST_PAIRS]:
+        a, b, decision = cells.iloc[0][["better_name", "worse_name", "decision"]]
+        if decision in _NO_VERDICT:
+            yield _wrap(
+                f"Faithfulness can't be judged on {a} and {b}, since {_NO_VERDICT[decision]}."
+            )
+            continue
+        rows = [["", *INTERVENTIONS]]
+        for metric, own in cells.groupby("metric", sort=False):
+            rows.append([str(metric), *(_WORDS[verdict] for verdict in own["verdict"])])
+        yield _wrap(f"Does faithfulness prefer {a} to {b}, as it should?")
+        yield text_table(rows)
+    if len(pairs) > MOST_PAIRS:
+        yield f"The table `verdicts` has all {len(pairs):,} pairs of equal size."
 
-    notes = list(notes)
-    if len(ranking.drop_duplicates(["level", "size"])) > 1:
-        notes.insert(
-            0,
-            "Circuits of different sizes are scored but not paired, since the larger can win by "
-            "its size alone. To equalise them, give files with edge scores and `--size "
-            f"{ranking['size'].min()}`.",
+
+def _notes(found: Comparison, option: Option) -> Iterator[str]:
+    own = [entry for entry in found.entries if entry.method in ("reference", "user")]
+    if len({(entry.circuit.level, len(entry.circuit)) for entry in own}) > 1:
+        yield (
+            "The circuits differ in size, and the larger can win by that alone. Faithfulness is "
+            f"judged only on pairs of equal size. {size_advice(own, option)}"
         )
-    elif len(ranking) == 1:
-        notes.insert(0, "There is only one distinct circuit, and so nothing to pair.")
-    if facts["intact_accuracy"] < 0.6:
-        notes.append(
-            f"The intact model is right on only {facts['intact_accuracy']:.0%} of the test "
-            "prompts. Check the answers."
-        )
-    if not seen:
-        notes.append(
+    elif len(own) == 1:
+        yield "There is only one circuit, and so nothing to decide."
+    yield from found.prompts.notes
+    if (accuracy := found.scores.intact_accuracy["test"]) < 0.6:
+        way_out = "Check the answers." if found.judging.from_file else "It may not do this task."
+        yield f"The intact model is right on only {accuracy:.0%} of the test prompts. {way_out}"
+    if not found.judging.seen:
+        yield (
             "This assumes that the prompts are new to the circuits. If you found the circuits on "
-            "some of them, Q is too high: list those with `--seen FILE`."
+            f"some of them, Q is too high: list those with {option('seen', 'FILE')}."
         )
-    if notes:
-        parts.append(notes_text(notes).rstrip())
-    return "\n\n".join(parts) + "\n"
 
 
-def notes_text(notes: Sequence[str]) -> str:
-    return "".join(
-        _wrap(note, initial_indent="- ", subsequent_indent="  ") + "\n" for note in notes
+def size_advice(entries: Sequence[Entry], option: Option) -> str:
+    """Only a file with scores can change its size, and to no more edges than it scores."""
+    edges = [entry for entry in entries if entry.circuit.level == "edge"]
+    scored = [entry for entry in edges if entry.origin.get("scored_edges")]
+    fixed = [len(entry.circuit) for entry in edges if entry not in scored]
+    now, most = (
+        {len(e.circuit) for e in scored},
+        min((e.origin["scored_edges"] for e in scored), default=0),
     )
-
-
-def _pair(cells: pd.DataFrame, validation: int) -> list[str]:
-    first = cells.iloc[0]
-    a, b = first["better_name"], first["worse_name"]
-    gap, low, high = (100 * first[f"q_gap{end}"] for end in ("", "_low", "_high"))
-    gap = f"{gap:.1f} points of Q ({low:.1f} to {high:.1f})"
-    if first["q_settled"]:
-        lead = f"{a} is better than {b}, by {gap}."
-    elif first["q_gap"] > 0:
-        lead = f"{a} leads {b} by {gap}, which could be noise."
-    else:
-        lead = f"{a} and {b} tie in Q, so these prompts can't say which is better."
-    rows = [["", *INTERVENTIONS]]
-    for metric, own in cells.groupby("metric", sort=False):
-        leans = misranked(own["q_gap"], own["f_gap"])
-        rows.append([str(metric), *map(_word, own["verdict"], own["prompts_needed"], leans)])
-    question = f"{lead} Does faithfulness on {validation} other prompts agree?"
-    parts = [_wrap(question), text_table(rows)]
-    if cells["prompts_needed"].astype(bool).any():
-        parts.append(
-            _wrap("In brackets: roughly how many validation and test prompts together would tell.")
-        )
-    if any("*" in cell for row in rows for cell in row):
-        parts[-1] += f"\n* Faithfulness leans to {b}."
-    return parts
-
-
-def _word(verdict: str, needed: object, disagrees: bool) -> str:
-    if verdict != "undecided":
-        return verdict.upper() if verdict == "misranks" else verdict
-    return "* " * disagrees + (f"can't tell ({needed:,})" if needed else "can't tell (tie)")
+    targets = [size for size in fixed or [min(now | {most})] if 0 < size <= most]
+    if not targets or (len(now) == 1 and now <= set(targets)):
+        return "Only a file with a score for enough edges can be brought to another size."
+    which = "them" if len(set(fixed)) < 2 and len(edges) == len(entries) else "some of them"
+    return f"To make {which} equal, give {option('size', targets[0])}."

@@ -22,7 +22,6 @@ class TaskLabels(StepSettings):
 class TaskSettings(TaskLabels):
     resampling: Resampling
     seed: int
-    seen: bool  # whether a user's prompts are known to be new to the circuits
 
 
 class ResamplingSettings(StepSettings):

@@ -1,5 +1,7 @@
 """What the steps that draw a built-in task's prompts have in common."""
 
+from tokenizers import Tokenizer
+
 from misrank.runtime.job import Job, StepSettings
 from misrank.tasks.base import Materials, build_task
 from misrank.tasks.files.text import read_words
@@ -18,6 +20,7 @@ def open_dealer(job: Job, settings: TemplateSettings) -> Dealer:
     name, architecture = job.task, job.architecture()
     lists = [job.input(key) for key in job.inputs if key.startswith("resources/")]
     words = {path.stem: read_words(path) for path in lists}
-    materials = Materials(name, architecture, job.optional("tokenizer"), words)
+    tokenizer = Tokenizer.from_file(str(path)) if (path := job.optional("tokenizer")) else None
+    materials = Materials(name, architecture, tokenizer, words)
     task = build_task(settings.builder, materials)
     return Dealer(task, name, settings.seed, settings.donors, settings.donor_draws)

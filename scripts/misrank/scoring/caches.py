@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from misrank.core.padding import length_runs, lengths
+from misrank.core.padding import length_runs, lengths, unpad
 from misrank.engine.activations import Activations, intact_run, mean_activations
 from misrank.engine.batching import length_batches
+from misrank.engine.signals import KEEP_BYTES
 from misrank.models.model import Model
 
 
@@ -48,6 +49,32 @@ class Cache:
         """The activations of some sequences of one length."""
         rows, stored = self._row[sequences], self._arrays[self.lengths[sequences[0]]]
         return Activations(*(torch.from_numpy(_take(array, rows)) for array in stored))
+
+
+def held(runs: Runs) -> Cache:
+    """A bank's means, in memory."""
+    arrays = ([tensor.cpu().numpy() for tensor in mean] for mean in runs.batches)
+    return Cache(runs.lengths, dict(zip(runs.lengths, arrays, strict=True)))
+
+
+class Computed:
+    """In place of a cache: it runs the model when asked, and remembers the latest sequences."""
+
+    def __init__(self, model: Model, sequences: np.ndarray) -> None:
+        self._model, self._sequences = model, sequences
+        self._kept: dict[int, tuple[torch.Tensor, ...]] = {}
+        each = model.architecture.cached_per_token * sequences.shape[1] * model.dtype.itemsize
+        self._most = KEEP_BYTES // each
+
+    def read(self, sequences: Sequence[int]) -> Activations:
+        kept = self._kept
+        if new := sorted(set(sequences) - kept.keys()):
+            run = intact_run(self._model, torch.from_numpy(unpad(self._sequences[new])))
+            kept |= zip(new, zip(*run, strict=True), strict=True)
+        found = Activations(*map(torch.stack, zip(*(kept[i] for i in sequences), strict=True)))
+        for index in list(kept)[: max(0, len(kept) - self._most)]:
+            del kept[index]
+        return found
 
 
 def _take(stored: Any, rows: np.ndarray) -> np.ndarray:

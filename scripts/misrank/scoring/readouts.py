@@ -53,9 +53,11 @@ def scores_of(
         for index, identity in enumerate(shard.circuits):
             if identity not in found:
                 found[identity] = {split: score(shard, split, index) for split in SCORED_SPLITS}
-    right = {s: float(accuracy(intact[s], prompts.splits[s].positive).mean()) for s in intact}
+    right = {split: accuracy(intact[split], prompts.splits[split].positive) for split in intact}
+    shares = {split: float(own.mean()) for split, own in right.items()}
+    mistakes = (right["test"][0] == 0).any(-1) if prompts.splits["test"].positive.size else None
     circuits = sorted(found)
     values: dict[str, Floats] = {
         s: np.stack([found[key][s] for key in circuits], axis=2) for s in SCORED_SPLITS
     }
-    return Scores(circuits, list(metrics), values, right)
+    return Scores(circuits, list(metrics), values, shares, mistakes)

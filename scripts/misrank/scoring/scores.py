@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
+import numpy as np
+from numpy.typing import NDArray
+
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.tolerance import Floats
 
@@ -14,6 +17,7 @@ class Scores:
     metrics: list[str]  # `agreement` is always among them
     values: dict[str, Floats]  # by split: [intervention, metric, circuit, prompt]
     intact_accuracy: dict[str, float]  # by split
+    mistakes: NDArray[np.bool_] | None = None  # [test prompt]: the intact answer is not in P
 
     @property
     def q_by_prompt(self) -> Floats:

@@ -18,7 +18,7 @@ from misrank.engine.context import Context
 from misrank.engine.readout import Reader, Readout
 from misrank.engine.signals import Signals, constant
 from misrank.models.model import Model
-from misrank.scoring.caches import Cache
+from misrank.scoring.caches import Cache, Computed
 from misrank.tasks.frozen import Split
 
 _LOGITS_AT_ONCE = 2**24  # for one circuit; the intact model's are held twice more, in float64
@@ -29,7 +29,7 @@ class CachedSplit:
     model: Model
     split: Split
     positions: list[int]
-    cache: Cache
+    cache: Cache | Computed
     means: Cache | None
     batch_size: int | None
 

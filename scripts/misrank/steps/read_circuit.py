@@ -3,9 +3,9 @@
 from typing import Literal
 
 from misrank.core.circuit import Level
-from misrank.core.inventory import Entry, anchors
+from misrank.core.inventory import anchors
 from misrank.runtime.job import Job, StepSettings
-from misrank.storage.circuit_files import read_circuit
+from misrank.storage.circuit_files import read_entry
 from misrank.storage.circuits import write_entries
 
 
@@ -20,8 +20,8 @@ class Settings(StepSettings):
 def run(job: Job, settings: Settings) -> None:
     architecture, entries = job.architecture(), []
     if path := job.optional("circuit_file"):
-        circuit = read_circuit(path, architecture, settings.size, settings.signed)
-        entries.append(Entry(settings.method, circuit, {"name": settings.name}))
+        how = settings.method, settings.name, settings.size, settings.signed
+        entries.append(read_entry(path, architecture, *how))
     if settings.level:
         entries += anchors(architecture.graph, settings.level)
     write_entries(job.outputs["circuits"], architecture.graph, entries)

@@ -29,6 +29,8 @@ def write_scores(path: Path, scores: Scores) -> None:
         for split, values in scores.values.items():
             hdf5.put(group, split, values, "intervention metric circuit prompt")
             group[split].attrs["intact_accuracy"] = scores.intact_accuracy[split]
+        if scores.mistakes is not None:
+            hdf5.put(file, "mistakes", scores.mistakes, "prompt")
 
 
 def read_scores(path: Path) -> Scores:
@@ -36,7 +38,8 @@ def read_scores(path: Path) -> Scores:
         splits = file["scores"].items()
         right = {split: float(values.attrs["intact_accuracy"]) for split, values in splits}
         names = hdf5.texts(file, "circuits"), hdf5.texts(file, "metrics")
-        return Scores(*names, {split: values[...] for split, values in splits}, right)
+        mistakes = file["mistakes"][...] if "mistakes" in file else None
+        return Scores(*names, {split: values[...] for split, values in splits}, right, mistakes)
 
 
 def write_pairs(path: Path, pairs: Pairs) -> None:

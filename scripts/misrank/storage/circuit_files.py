@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,26 @@ import numpy as np
 from misrank.core.circuit import Circuit, Level, top_components
 from misrank.core.errors import MisrankError
 from misrank.core.graph import Graph
+from misrank.core.inventory import Entry
 from misrank.models.architecture import Architecture
+from misrank.storage.home import workflow_folder
 from misrank.tasks.files.text import check_file, content_lines, parse_json, read_text
+from misrank.tasks.registry import SHAPES, TASKS, suite_tasks
 
 _CHECKPOINTS = (".pt", ".pth")
-# Other tools' spellings, once a name is in lower case and without spaces.
-_SPELLINGS = {
-    r"residstart": "input",
-    r"residend": "logits",
-    r"mlp(\d+)": r"m\1",
-    r"(?:a?(\d+)\.h?|l(\d+)h)(\d+)": r"a\1\2.h\3",
-    r"(?:a?(\d+)\.h?|l(\d+)h)(\d+)[.<]([qkv])>?": r"a\1\2.h\3<\4>",
-}
+
+
+def is_shipped(name: object) -> bool:
+    """Whether this names a built-in task's reference. A file of that name comes first."""
+    return name in suite_tasks("human") and not Path(str(name)).is_file()
+
+
+def locate(name: str | PathLike[str]) -> Path:
+    return _references() / f"{name}.txt" if is_shipped(name) else Path(name).expanduser()
+
+
+def _references() -> Path:
+    return workflow_folder() / "resources/references"
 
 
 def level_of(path: Path) -> Level:
@@ -40,14 +49,43 @@ def read_circuit(
     path: Path, architecture: Architecture, size: int | None = None, signed: bool = False
 ) -> Circuit:
     """With `size`, a file that has scores gives its top edges. A list of names stays as it is."""
+    return read_entry(path, architecture, "user", "", size, signed).circuit
+
+
+def read_entry(
+    path: Path, architecture: Architecture, method: str, name: str, size: int | None, signed: bool
+) -> Entry:
+    """Its origin has `scored_edges`, the largest `size` that the file allows, if it allows any."""
+    if (
+        path.parent == _references()
+        and path.stem in TASKS
+        and (own := SHAPES[TASKS[path.stem].model]).graph != architecture.graph
+    ):
+        raise MisrankError(
+            f"The reference {path.stem} belongs to {TASKS[path.stem].model}, which has "
+            f"{own.graph}, but this model has {architecture.graph}. Give a file of your own."
+        )
     if path.suffix.lower() in _CHECKPOINTS:
         scores, kept = _read_checkpoint(path, architecture)
     elif (text := read_text(path)).lstrip().startswith("{") or path.suffix.lower() == ".json":
         scores, kept = _read_json(path, text, architecture)
     else:
-        return _read_names(path, text, architecture.graph)
-    graph = architecture.graph
-    has_scores = bool(np.nan_to_num(scores, nan=1, posinf=0).any())
+        return Entry(method, _read_names(path, text, architecture.graph), {"name": name})
+    circuit = _choose(path, architecture.graph, scores, kept, size, signed)
+    can_rank = _has_scores(scores) and not np.isnan(scores).any()
+    return Entry(
+        method, circuit, {"name": name, "scored_edges": can_rank * int(np.isfinite(scores).sum())}
+    )
+
+
+def _has_scores(scores: np.ndarray) -> bool:
+    return bool(np.nan_to_num(scores, nan=1, posinf=0).any())
+
+
+def _choose(
+    path: Path, graph: Graph, scores: np.ndarray, kept: np.ndarray, size: int | None, signed: bool
+) -> Circuit:
+    has_scores = _has_scores(scores)
     if not has_scores and not kept.any():
         raise MisrankError(
             f"{path} has no edge score and no edge in its graph: it has node scores only. "
@@ -82,20 +120,12 @@ def _read_names(path: Path, text: str, graph: Graph) -> Circuit:
         raise MisrankError(f"{path} names no component. Give one edge or one head a line.")
     names = []
     for number, line in lines:
-        names.append("->".join(map(_respelt, re.split("->|→", line.strip("\"',; \t")))))
+        names.append(line.strip("\"',; \t"))
         try:
             graph.edge_index(names[-1]) if level == "edge" else graph.head_index(names[-1])
         except MisrankError as error:
             raise MisrankError(f"{path}, line {number}: {error}") from None
     return (Circuit.from_edges if level == "edge" else Circuit.from_heads)(graph, names)
-
-
-def _respelt(name: str) -> str:
-    name = "".join(name.lower().split())
-    for pattern, ours in _SPELLINGS.items():
-        if found := re.fullmatch(pattern, name):
-            return found.expand(ours)
-    return name
 
 
 def _check_shape(path: Path, config: object, a: Architecture) -> None:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 
 # The columns that hold users' text. An apostrophe keeps a spreadsheet from running it as a formula.
-_NAMES = ["task", "name", "better_name", "worse_name"]
+_NAMES = ["task", "name", "better_name", "worse_name", "first", "second"]
 _FORMULA = r"^('*[=+@\t\r-])"
 
 
 def write_table(
-    path: Path,
+    path: Path | TextIO,
     rows: pd.DataFrame | Iterable[Mapping[str, Any]],
     header: Iterable[str] = ("suite", "task"),
 ) -> None:
@@ -27,7 +27,7 @@ def write_table(
     table.to_csv(path, index=False, lineterminator="\n")
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_table(path: Path | TextIO) -> pd.DataFrame:
     table = pd.read_csv(
         path, dtype=dict.fromkeys(_NAMES, str), keep_default_na=False, na_values=[""]
     )

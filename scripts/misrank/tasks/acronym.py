@@ -22,10 +22,7 @@ class Acronym(LanguageTask):
         self._words = self.words(
             "acronym_words", lambda ids: len(ids) == 2 and ids[0] in self._letter_of, at_least=6
         )
-        self._start, self._bracket = (
-            (self.bos, self.token("The")),
-            self.token(" ("),
-        )
+        self._start, self._bracket = (*self.start, self.token("The")), self.token(" (")
 
     def capacity(self, stratum: int) -> int:
         return math.perm(len(self._words), 3)
@@ -34,7 +31,7 @@ class Acronym(LanguageTask):
         return self._prompt(pick(rng, self._words, 3))
 
     def counterfactual(self, rng: Generator, tokens: Tokens) -> Tokens:
-        own = {tokens[index : index + 2] for index in (2, 4, 6)}
+        own = {tokens[index : index + 2] for index in (-9, -7, -5)}
         return self._prompt(pick(rng, [word for word in self._words if word not in own], 3)).tokens
 
     def _prompt(self, words: Sequence[Tokens]) -> Prompt:

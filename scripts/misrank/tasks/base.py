@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import TypeVar
 
 from numpy.random import Generator
+from tokenizers import Tokenizer
 
 from misrank.models.architecture import Architecture
 
@@ -28,7 +28,7 @@ class Materials:
 
     task: str
     architecture: Architecture
-    tokenizer: Path | None
+    tokenizer: Tokenizer | None
     word_lists: Mapping[str, Sequence[str]]
 
 

@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tokenizers import Tokenizer
-
 from misrank.core.errors import MisrankError
 from misrank.tasks.base import Materials, Task, Tokens
 
@@ -27,12 +25,10 @@ class Template:
 
 class LanguageTask(Task):
     def __init__(self, materials: Materials) -> None:
-        if (bos := materials.architecture.bos_token_id) is None:
-            raise MisrankError(
-                "Prompts start with BOS, and this model has none. Use the task's own."
-            )
-        self.bos = bos
-        self.tokenizer = Tokenizer.from_file(str(materials.tokenizer))
+        bos = materials.architecture.bos_token_id
+        self.start: Tokens = () if bos is None else (bos,)
+        assert materials.tokenizer is not None
+        self.tokenizer = materials.tokenizer
         self.word_lists = materials.word_lists
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -47,13 +43,13 @@ class LanguageTask(Task):
         if len(ids) != 1:
             raise MisrankError(
                 f"The task needs {text!r} to be one token, but this model's tokenizer makes it "
-                f"{len(ids)}. Use the task's own model."
+                f"{len(ids)}. Use another task, or a file of your own prompts."
             )
         return ids[0]
 
     def template(self, text: str) -> Template:
         """BOS and a text with `{name}` slots. A space before a slot belongs to the slot's token."""
-        cells: list[int | str] = [self.bos]
+        cells: list[int | str] = [*self.start]
         for index, piece in enumerate(re.split(r" ?\{(\w+)\}", text)):
             cells += [piece] if index % 2 else self.encode(piece)
         return Template(tuple(cells))

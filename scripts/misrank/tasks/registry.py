@@ -8,7 +8,7 @@ from misrank.models.architecture import Architecture
 @dataclass(frozen=True)
 class TaskSpec:
     title: str
-    builder: str  # "module:class", a subclass of tasks.base.Task; empty if prompts come from a file
+    builder: str  # "module:name", which makes a tasks.base.Task; empty if prompts come from a file
     word_lists: tuple[str, ...] = ()  # in resources/words
     suite: str = "human"
     model: str = "gpt2"
@@ -21,7 +21,7 @@ TASKS = {
     "ioi": TaskSpec("IOI", "misrank.tasks.ioi:Ioi", ("names", "places", "objects")),
     "greater_than": TaskSpec(
         "Greater-Than",
-        "misrank.tasks.greater_than:GreaterThan",
+        "misrank.tasks.greater_than:build",
         ("events",),
         length=11,
         attribution_objective="pd",

@@ -11,9 +11,11 @@ import yaml
 
 from misrank.core.errors import MisrankError
 from misrank.storage.atomic import atomic
+from misrank.storage.circuit_files import is_shipped
 from misrank.storage.home import workflow_folder
 from misrank.storage.locks import lock_for_run
 from misrank.storage.provenance import Ledger
+from misrank.workflow.config import DRAWN_PROMPTS, first_sample
 from misrank.workflow.folder import check_folder
 from misrank.workflow.preflight import preflight
 from misrank.workflow.run import IN_COMPARE, show_findings
@@ -57,6 +59,8 @@ def run(arguments: Sequence[str]) -> int:
 
 def compare(arguments: Namespace) -> int:
     out, config = arguments.out, arguments.out / "config.yaml"
+    if bool(arguments.prompts) == bool(arguments.task):
+        raise MisrankError("Give either `--prompts FILE`, or `--task NAME` for a built-in task.")
     if set(str(out.absolute())) & set("{}"):
         raise MisrankError(
             f"Snakemake can't work in {out.absolute()}: choose a path without braces."
@@ -100,7 +104,20 @@ def _config(arguments: Namespace, working: Path) -> dict[str, object]:
         **{key: getattr(arguments, key) for key in ("size", "signed", "answers", "dtype")},
         "edits": False,
     }
-    return {"results": ".", "tasks": ["compare"], "user_tasks": {"compare": task}}
+    config: dict[str, object] = {
+        "results": ".",
+        "tasks": ["compare"],
+        "user_tasks": {"compare": task},
+    }
+    if is_shipped(arguments.reference):
+        task["reference"] = arguments.reference
+    if arguments.task or arguments.max_prompts is not None:
+        most = DRAWN_PROMPTS if arguments.max_prompts is None else arguments.max_prompts
+        task |= {"task": arguments.task, "max_prompts": most}
+        config["prompts"] = first_sample(most)
+    if arguments.margin is not None:
+        config["decisions"] = {"margin": arguments.margin}
+    return config
 
 
 def _snakemake(arguments: Sequence[str], in_compare: bool = False) -> int:

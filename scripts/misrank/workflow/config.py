@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -37,6 +38,8 @@ from misrank.tasks.registry import TASKS, suite_tasks
 MAX_PROMPTS = 10_000  # in a split
 MAX_CANDIDATES = 1_200  # of a task; its pairs grow with the square
 MAX_DRAWS = 20_000
+MAX_CIRCUITS = 100  # of a user, in one task
+DRAWN_PROMPTS = 2_000  # the most that a comparison on a built-in task draws, by default
 
 
 def _band(value: Any) -> str | float:
@@ -80,6 +83,15 @@ class Prompts(Section):
 Band = Annotated[Any, PlainValidator(_band)]
 
 
+def first_sample(max_prompts: int) -> dict[str, int]:
+    """The sizes of the splits with which a comparison on a built-in task starts."""
+    if not (isinstance(max_prompts, Integral) and 10 <= max_prompts <= 2 * MAX_PROMPTS):
+        raise MisrankError(
+            f"The most prompts to draw can be 10 to {2 * MAX_PROMPTS:,}, not {max_prompts!r}."
+        )
+    return dict.fromkeys(["validation", "test", "bank"], min(Prompts().test, max_prompts // 2))
+
+
 class Edits(Section):
     seeds: Annotated[list[Seed], Distinct] = list(range(810, 820))
     bands: Annotated[list[Band], Distinct] = ["one", 0.05, 0.1, 0.2, 0.5, 0.75]
@@ -102,6 +114,16 @@ class Analysis(Section):
 class Bootstrap(Section):
     seed: Seed = 0
     confidence: Number = Field(default=0.95, gt=0, lt=1)
+
+
+def _margin(value: float) -> float:
+    if not 0 <= value < 1:
+        raise ValueError("should be a share of Q below 1, as 0.05 for 5 points")
+    return value
+
+
+class Decisions(Section):
+    margin: Annotated[Number, AfterValidator(_margin)] = 0.02
 
 
 Tolerance = Annotated[Number, Field(ge=0)]
@@ -137,11 +159,12 @@ class UserTask(Section):
     model: Folder
     prompts: FileName | None = None
     task: Annotated[str, one_of(suite_tasks("human"))] | None = None
+    max_prompts: Whole = Field(default=0, ge=0, le=2 * MAX_PROMPTS)
     answers: Literal["auto", "as_typed", "greater_than"] = "auto"
     seen: FileName | None = None
     discovery_share: Number = Field(default=0.0, ge=0, lt=1)
     reference: FileName | None = None
-    circuits: Annotated[list[FileName], NoRepeats, Field(max_length=100)] = []
+    circuits: Annotated[list[FileName], NoRepeats, Field(max_length=MAX_CIRCUITS)] = []
     size: Positive | None = None
     signed: bool = False
     edits: bool = True
@@ -156,6 +179,8 @@ class UserTask(Section):
             raise ValueError(
                 "has `seen`, `discovery_share` or `answers`, which need a file of `prompts`"
             )
+        if self.prompts and self.max_prompts:
+            raise ValueError("has `max_prompts`, which needs a built-in `task` to draw them from")
         return self
 
 
@@ -255,6 +280,7 @@ class Config(Section):
     scoring: Scoring = Scoring()
     analysis: Analysis = Analysis()
     bootstrap: Bootstrap = Bootstrap()
+    decisions: Decisions = Decisions()
     restoration: Restoration = Restoration()
     replication: Replication = Replication()
     suites: Suites = Suites()

@@ -100,6 +100,16 @@ def shard(study: Study, wildcards: Any, input: Any) -> Need:
     return _Passes(study[wildcards.task], input).need(circuits * runs, held=2)
 
 
+def further(study: Study, wildcards: Any, input: Any) -> Need:
+    """Under both kinds of donor, if no pair is decided early."""
+    plan, prompts = study[wildcards.task], study.config.prompts
+    circuits = 1 + len(plan.circuit_files) + len(plan.discovery.methods) * len(plan.discovery.seeds)
+    splits = max(
+        2, (plan.user.max_prompts if plan.user else 0) / max(prompts.validation, prompts.test)
+    )
+    return _Passes(plan, input).need(2 * splits * prompts.donor_draws * (circuits + 1), held=3)
+
+
 def search(study: Study, wildcards: Any, input: Any) -> Need:
     plan, own = study[wildcards.task], study.search_settings(wildcards.task, wildcards.method)
     model, level, own = _Passes(plan, input), own["level"], own["options"]
@@ -145,7 +155,7 @@ def tables(study: Study, wildcards: Any, input: Any) -> Need:
     return Need(600 * rows + draws, 1e-4 * rows)
 
 
-_ON_DEVICE = (cache, shard, search, restoration)
+_ON_DEVICE = (cache, shard, further, search, restoration)
 # A model that can't be fetched should say so before any heavy work. Then the longest jobs start, so
 # that a run does not end with one core on such a job and the others idle.
 _FETCH, _LONG = 2, 1
@@ -156,6 +166,7 @@ DEMANDS = {
     "validate_closure": Demand(closure),
     **dict.fromkeys(["cache_mean_bank", "cache_activations", "cache_redrawn"], Demand(cache, True)),
     "score_circuits": Demand(shard, True),
+    "score_further": Demand(further, True, _LONG),
     "score_redrawn": Demand(shard, True, _LONG),
     "search_circuits": Demand(search, True, _LONG),
     "restore_cases": Demand(restoration, True, _LONG),

@@ -62,8 +62,10 @@ def _check_task(study: Study, plan: TaskPlan, results: Path) -> _Extent:
         return extent
     from misrank.models.outline import outline
     from misrank.storage.circuit_files import read_circuit
+    from misrank.tasks.base import Materials, build_task
     from misrank.tasks.files.dealing import NO_DISCOVERY_PROMPTS
     from misrank.tasks.files.prompts import Reading, freeze_file
+    from misrank.tasks.files.text import word_lists
 
     # An export of this very model spares a look at the hub.
     ledger, export = Ledger(results), f"models/{plan.model}"
@@ -76,6 +78,8 @@ def _check_task(study: Study, plan: TaskPlan, results: Path) -> _Extent:
     for path in filter(None, [plan.user.reference, *plan.user.circuits]):
         read_circuit(Path(path), architecture, plan.user.size, plan.user.signed)
     if not plan.user.prompts:
+        words = word_lists(study.checkout, plan.spec.word_lists)
+        build_task(plan.spec.builder, Materials(plan.key, architecture, tokenizer, words))
         return extent._replace(architecture=architecture)
 
     files = Path(plan.user.prompts), Path(plan.user.seen) if plan.user.seen else None

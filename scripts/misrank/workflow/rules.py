@@ -38,7 +38,7 @@ def directives(
         own = (params.get(key, {}) for key in ("settings", "given"))
         settings, given = (value(wildcards) if callable(value) else value for value in own)
         # A `builder` is imported by name, which the digest can't follow.
-        named = [settings["builder"].partition(":")[0]] if "builder" in settings else []
+        named = [settings["builder"].partition(":")[0]] if settings.get("builder") else []
         code = code_of(f"misrank.steps.{step}", *named)
         inputs = {key: [p] if isinstance(p, str) else p for key, p in input.items()}
         recipe = Recipe(

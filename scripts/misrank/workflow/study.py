@@ -176,10 +176,37 @@ class Study:
 
     def resampling_settings(self, tasks: Iterable[str]) -> Settings:
         def own(plan: TaskPlan) -> Settings:
-            seen = bool(plan.user and (plan.user.seen or plan.user.task))
-            return self.resampling(plan.key) | plan.labels | {"methods": plan.methods, "seen": seen}
+            return self.resampling(plan.key) | plan.labels | {"methods": plan.methods}
 
         return {"tasks": {task: own(self[task]) for task in tasks}}
+
+    # Decisions
+
+    def judging_settings(self, tasks: Iterable[str]) -> Settings:
+        def own(plan: TaskPlan) -> Settings:
+            judging = self.resampling(plan.key) | {
+                "margin": self.config.decisions.margin,
+                "from_file": not plan.spec.builder,
+                "discovery_share": plan.user.discovery_share if plan.user else 0,
+                "seen": bool(plan.spec.builder or (plan.user and plan.user.seen)),
+            }
+            return plan.labels | {"methods": plan.methods, "judging": judging}
+
+        return {"tasks": {task: own(self[task]) for task in tasks}}
+
+    def further_settings(self, task: str) -> Settings:
+        config, user = self.config, self[task].user
+        own: Settings = {"donor_draws": config.prompts.donor_draws}
+        if user and user.max_prompts:
+            standard = [config.bootstrap.confidence, config.decisions.margin]
+            own["blocks"] = {"max_prompts": user.max_prompts, "standard": standard}
+        return self.model_settings(task) | self.template_settings(task) | own
+
+    def discovery_prompts(self, task: str) -> list[str]:
+        """Those that a template's later blocks must avoid."""
+        plan = self[task]
+        blocks = plan.discovery_blocks if plan.discovery.methods and plan.spec.builder else ()
+        return [self.path(f"tasks/{task}/discovery/prompts/{block}.h5") for block in blocks]
 
     # Restoration
 

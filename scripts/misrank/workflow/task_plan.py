@@ -10,7 +10,8 @@ from typing import Any
 
 from misrank.core.errors import MisrankError
 from misrank.discovery.registry import METHODS
-from misrank.storage.circuit_files import level_of
+from misrank.storage.circuit_files import level_of, locate
+from misrank.tasks.files.prompt_file import read_prompt_file
 from misrank.tasks.files.text import check_file
 from misrank.tasks.registry import TASKS, TaskSpec
 from misrank.workflow.config import Config, Searches, Suite, UserTask
@@ -71,6 +72,19 @@ class TaskPlan:
         return own + [method for method in METHODS if method in self.discovery.methods]
 
     @property
+    def has_contest(self) -> bool:
+        """Whether there are circuits or methods to decide between."""
+        circuits = len(self.circuit_files) + bool(self.user and self.user.reference)
+        return circuits > 1 or len(self.discovery.methods) > 1
+
+    @cached_property
+    def goes_further(self) -> bool:
+        """Whether its decisions have a second kind of donor, or more prompts, to draw on."""
+        if self.has_contest and self.user and self.user.prompts:
+            return read_prompt_file(Path(self.user.prompts)).has_donors
+        return self.has_contest and self.spec.suite != "interpbench" and self.donors != "same_split"
+
+    @property
     def tolerance(self) -> dict[str, dict[str, float]]:
         return {"tolerance": self.suite.model_dump(include={"atol", "rtol"})}
 
@@ -109,6 +123,8 @@ class TaskPlan:
 
 def plan_task(config: Config, name: str) -> TaskPlan:
     user, discovery = config.user_tasks.get(name), config.searches(name)
+    if user and user.reference:
+        user = user.model_copy(update={"reference": str(locate(user.reference))})
     spec = _user_spec(name, user, discovery) if user else TASKS[name]
     suite = config.suites.interpbench if spec.suite == "interpbench" else config.suites.human
     source = str(Path(config.models.folders.get(spec.model, spec.model)).expanduser())

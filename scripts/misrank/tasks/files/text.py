@@ -3,6 +3,7 @@
 import json
 import math
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,10 @@ def content_lines(text: str) -> list[tuple[int, str]]:
     """The numbered lines that are left without `#` comments."""
     lines = (line.partition("#")[0].strip() for line in text.split("\n"))
     return [(number, line) for number, line in enumerate(lines, start=1) if line]
+
+
+def word_lists(folder: Path, names: Iterable[str]) -> dict[str, list[str]]:
+    return {name: read_words(folder / f"resources/words/{name}.txt") for name in names}
 
 
 def read_words(path: Path) -> list[str]:

@@ -1,0 +1,62 @@
+"""All that is concluded about one task's circuits and methods, for the workflow and the library."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from misrank.analysis.betting import Standard
+from misrank.analysis.bootstrap import Resampling
+from misrank.analysis.cells import Row
+from misrank.analysis.contests import contests, users_circuits
+from misrank.analysis.decisions import decision_rows
+from misrank.analysis.evidence import Samples, all_samples
+from misrank.analysis.verdict import Verdicts
+from misrank.core.inventory import Entry
+from misrank.core.seeding import stream
+from misrank.scoring.scores import Scores
+from misrank.tasks.frozen import SCORED_SPLITS, FrozenPrompts
+
+
+class Judging(NamedTuple):
+    resampling: Resampling
+    seed: int
+    margin: float
+    from_file: bool  # and otherwise from a template
+    discovery_share: float
+    seen: bool  # whether the prompts are known to be new to the circuits
+
+    @property
+    def standard(self) -> Standard:
+        return Standard(self.resampling.confidence, self.margin)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    entries: Sequence[Entry]
+    scores: Scores
+    prompts: FrozenPrompts
+    judging: Judging
+    tables: dict[str, list[Row]]  # `ranking`, `decisions` and `verdicts`
+
+
+def compare(
+    task: str,
+    entries: Sequence[Entry],
+    scores: Scores,
+    prompts: FrozenPrompts,
+    further: Samples,
+    judging: Judging,
+) -> Comparison:
+    scored = sum(len(prompts.splits[name]) for name in SCORED_SPLITS)
+    share = (1 - judging.discovery_share) * scored / (scored + len(prompts.splits["bank"]))
+    given = contests(entries, scores.circuits), all_samples(prompts, scores, further)
+    decisions = list(decision_rows(*given, judging.standard, share if judging.from_file else 1))
+    tables: dict[str, list[Row]] = {"ranking": [], "decisions": decisions, "verdicts": []}
+    if circuits := users_circuits(entries):
+        own = Verdicts(
+            circuits, scores, judging.resampling, stream(judging.seed, task, "bootstrap")
+        )
+        unit = prompts.splits["validation"].units(prompts.donors)
+        between = [row for row in decisions if row["between"] == "circuits"]
+        tables |= {"ranking": list(own.ranking()), "verdicts": list(own.verdicts(between, unit))}
+    return Comparison(entries, scores, prompts, judging, tables)

@@ -1,0 +1,1 @@
+"""What Python programs call. docs/library.md describes it."""
