@@ -4,7 +4,7 @@ BIN := .venv/bin
 PEER := .venv-peer/bin
 READY := .venv/installed
 
-.PHONY: run test lint format bench bench-engine bench-scaling faults slurm staleness cuda
+.PHONY: run test lint format bench bench-engine bench-scaling faults slurm staleness gpu decisions
 
 # The default study. Pass more to Snakemake as ARGS="--configfile resources/paper.yaml".
 run: $(READY)
@@ -42,8 +42,11 @@ faults: $(READY)
 staleness: $(READY)
 	PYTHONPATH=tests $(BIN)/python checks/staleness.py $(ARGS)
 
-cuda: $(READY)
-	PYTHONPATH=scripts:tests $(BIN)/python3 checks/cuda.py $(ARGS)
+decisions: $(READY)
+	PYTHONPATH=tests $(BIN)/python checks/decisions.py $(ARGS)
+
+gpu: $(READY)
+	PYTHONPATH=scripts:tests $(BIN)/python3 checks/gpu.py $(ARGS)
 
 # Needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2.
 slurm: $(READY)

@@ -14,6 +14,7 @@ from misrank.core.tolerance import Floats
 
 Outcome = Literal["first", "second", "same", "undecided"]
 POWER = 0.8  # the chance that the sample which we advise would settle a pair
+_AIM = 0.87  # higher, since the spread that it is worked out from is an estimate too
 _STAKES = 0.95 / 2 ** np.arange(6)
 _LOG_WEIGHTS = np.log([1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 32])
 
@@ -59,7 +60,7 @@ class Bet:
             # Where the mean of all n may come to lie, given those that are known.
             below = NormalDist(abs(self.gap), spread * math.sqrt(1 / self.units - 1 / n) + 1e-9).cdf
             inner = min(half, max(0, self._margin - half))
-            if 1 - (below(half) - below(-half)) + (below(inner) - below(-inner)) >= POWER:
+            if 1 - (below(half) - below(-half)) + (below(inner) - below(-inner)) >= _AIM:
                 return math.ceil(n)
         return math.inf
 

@@ -102,8 +102,8 @@ def _other(row: Row, titles: Mapping[str, str], found: Comparison) -> str:
 def _advice(row: Row, found: Comparison, option: Option) -> str:
     if pd.isna(more := row["rows_needed"]):
         return ""
-    text = f"About {more:,} more {'rows' if found.judging.from_file else 'prompts'} would"
-    text += " give an 80% chance of a decision"
+    what = "rows in the file" if found.judging.from_file else "prompts"
+    text = f"About {more:,} more {what} would probably decide it"
     if max(more, row["prompts_needed"]) > MAX_ROWS * 0.8:
         return f"{text}, which is more than misrank takes. A larger margin needs fewer."
     if found.judging.from_file:

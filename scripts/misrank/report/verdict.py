@@ -95,18 +95,19 @@ def _faithfulness(found: Comparison) -> list[str]:
 def _verdicts(found: Comparison) -> Iterator[str]:
     verdicts = pd.DataFrame(found.tables["verdicts"])
     pairs = [] if verdicts.empty else list(verdicts.groupby(["better", "worse"], sort=False))
+    unjudged = []
     for _, cells in pairs[:MOST_PAIRS]:
         a, b, decision = cells.iloc[0][["better_name", "worse_name", "decision"]]
         if decision in _NO_VERDICT:
-            yield _wrap(
-                f"Faithfulness can't be judged on {a} and {b}, since {_NO_VERDICT[decision]}."
-            )
+            unjudged.append(f"on {a} and {b}, since {_NO_VERDICT[decision]}")
             continue
         rows = [["", *INTERVENTIONS]]
         for metric, own in cells.groupby("metric", sort=False):
             rows.append([str(metric), *(_WORDS[verdict] for verdict in own["verdict"])])
         yield _wrap(f"Does faithfulness prefer {a} to {b}, as it should?")
         yield text_table(rows)
+    if unjudged:
+        yield _wrap(f"Faithfulness can't be judged {'; nor '.join(unjudged)}.")
     if len(pairs) > MOST_PAIRS:
         yield f"The table `verdicts` has all {len(pairs):,} pairs of equal size."
 

@@ -1,4 +1,4 @@
-"""`make cuda`: run the real workflow on a GPU, and compare it with the CPU.
+"""`make gpu`: run the real workflow on a GPU, and compare it with the CPU.
 
 The weights are random, so it downloads only GPT-2's tokenizer.
 """
