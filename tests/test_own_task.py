@@ -103,7 +103,7 @@ def test_the_report_is_whole_and_offline(own_study):
     page = (own_study.results / "report.html").read_text()
     assert re.findall("<h2[^>]*>(.*)</h2>", page) == [
         "Findings",
-        "Your circuits",
+        "Decisions",
         "Misranking",
         "Controlled edits",
         "Discovery",

@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +13,8 @@ from fuzzing import mutations
 from misrank import MisrankError
 from misrank.core.padding import PAD, lengths
 from misrank.tasks.files import prompt_file, text
-from misrank.tasks.files.dealing import discovery_sample
+from misrank.tasks.files.dealing import deal, discovery_sample
+from misrank.tasks.files.encoding import Encoded
 from misrank.tasks.files.prompts import Reading, freeze_file
 from misrank.tasks.registry import SHAPES
 
@@ -349,3 +352,28 @@ def test_damaged_files_give_clear_errors_only(freeze, variant):
             assert "p.csv" in str(error)
             outcomes.add(MisrankError)
     assert len(outcomes) == 2
+
+
+@pytest.mark.parametrize("lengths_and_strata", [(1, 1), (4, 1), (6, 10), (30, 3)])
+def test_one_more_row_moves_only_a_few_prompts(lengths_and_strata):
+    rng = np.random.default_rng(0)
+    prompts = [
+        Encoded(row, (row,) * (1 + length), (), (0,), (1,), "", str(stratum))
+        for row, (length, stratum) in enumerate(
+            rng.integers(lengths_and_strata, size=(260, 2)).tolist()
+        )
+    ]
+
+    def places(count):
+        splits, _ = deal(Path("p.csv"), prompts[:count], 0, 0.1, 3)
+        return {row: name for name, split in splits.items() for row in split.tokens[:, 0].tolist()}
+
+    for old, new in pairwise(map(places, range(200, 261))):
+        assert sum(new.get(row, place) != place for row, place in old.items()) <= 5
+
+
+def test_a_file_of_only_tiny_groups_fills_both_splits():
+    prompts = [Encoded(row, (row,) * (1 + row // 4), (), (0,), (1,), "", "") for row in range(12)]
+    for seed in range(20):
+        splits, _ = deal(Path("p.csv"), prompts, seed, 0, 3)
+        assert sorted(map(len, splits.values())) == [3, 3, 6]

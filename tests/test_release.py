@@ -23,7 +23,7 @@ from misrank.storage.records import read_record
 from misrank.storage.searches import read_searches
 from misrank.storage.tables import read_table
 from project import SHAPE, Project, circuit
-from workspace import ROOT
+from workspace import ROOT, Workspace, pending_jobs
 
 RELEASE = ROOT / "tests/release"
 
@@ -39,13 +39,31 @@ def old(tmp_path):
     return unpack(tmp_path)
 
 
+def with_its_splits(folder, prompts):
+    """The environment for today's code, but with the splits and donors that the release dealt."""
+    checkout = Workspace(folder, {}).reinstall().checkout
+    step = checkout / "scripts/misrank/steps/read_prompts.py"
+    step.write_text(
+        f"{step.read_text()}\nfrom misrank.storage.prompts import read_prompts\n"
+        f"def freeze_file(*_): return read_prompts({str(prompts)!r})\n"
+    )
+    return {"PYTHONPATH": str(checkout / "scripts")}
+
+
 def assert_same_tables(ours, theirs):
-    """With room for another processor's rounding in float64, and for new columns."""
+    """With room for another processor's rounding in float64, and for new columns and pools."""
     names = [path.name for path in theirs.glob("tables/*.csv")]
     assert len(names) == 21
     for name in names:
         then = read_table(theirs / "tables" / name).drop(columns="seconds", errors="ignore")
-        now = read_table(ours / "tables" / name)[then.columns]
+        now = read_table(ours / "tables" / name)
+        if "method" in now:
+            now = now[now["method"] != "across"].reset_index(drop=True)
+        if name == "verdicts.csv":  # its verdict came from a test that did not hold its level
+            assert set(now["verdict"]) <= {"agrees", "misranks", "undecided"}
+            assert now["q_settled"].dtype == bool and now["prompts_needed"].dtype.kind in "if"
+            then = then.drop(columns=["verdict", "q_settled", "prompts_needed"])
+        now = now[then.columns]
         pd.testing.assert_frame_equal(now, then, rtol=1e-7, atol=1e-9, obj=name)
 
 
@@ -122,18 +140,20 @@ def test_the_audit_sees_through_a_cache_that_the_release_read_without_its_record
 
 def test_its_study_can_be_continued(old, tmp_path):
     then = unpack(tmp_path / "then")
-    old.misrank("run", "--cores", "2")
+    code = with_its_splits(tmp_path, then.folder / "results/tasks/mine/prompts.h5")
+    old.misrank("run", "--cores", "2", **code)
     assert_same_tables(old.folder / "results", then.folder / "results")
     assert old.results().keys() >= then.results().keys()
     assert old.audit("results/report.html") == 0 and not list(old.folder.glob("*/.set-aside"))
-    assert old.pending() == {}
+    assert pending_jobs(old.misrank("run", "--dry-run", **code)) == {}
     old.configure(edits={"seeds": [1, 2, 3], "bands": ["one", 0.5]})
-    assert old.pending()["score_circuits"] == 1
+    assert pending_jobs(old.misrank("run", "--dry-run", **code))["score_circuits"] == 1
 
 
-def test_its_command_line_gives_its_verdict(old, tmp_path):
+def test_its_command_line_gives_its_scores(old, tmp_path):
     then = unpack(tmp_path / "then")
-    old.misrank(*json.loads((old.folder / "compare.json").read_text()))
+    code = with_its_splits(tmp_path, then.folder / "verdict/tasks/compare/prompts.h5")
+    old.misrank(*json.loads((old.folder / "compare.json").read_text()), **code)
     assert_same_tables(old.folder / "verdict", then.folder / "verdict")
     assert old.audit("verdict/report.html") == 0
 

@@ -74,7 +74,7 @@ def test_a_draw_pairs_its_candidates_with_each_other_and_not_with_themselves(stu
 
 def test_our_figures_are_those_of_the_tables(study, replicated):
     table = read(replicated, "replication")
-    assert list(table) == ["figure", "paper", "ours", "low", "high", "status"]
+    assert list(table) == ["figure", "paper", "ours", "low", "high", "status", "noise_rate"]
     assert table["figure"].is_unique and len(table) == len(FIGURES)
     cells = study.table("misranking").query("pairs > 0")
     checked = []

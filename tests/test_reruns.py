@@ -39,7 +39,9 @@ def cohorts(tasks, suites, restored):
 
 
 # The tiny study has two tasks on one model, and a case. They have 2, 4 and 7 shards.
-TABLES = jobs(write_tables=1, plot_bands=1, plot_scatter=1, plot_methods=1, summarise=1)
+TABLES = jobs(
+    write_tables=1, write_verdicts=1, plot_bands=1, plot_scatter=1, plot_methods=1, summarise=1
+)
 ONE_LANGUAGE_TASK = jobs(scores(1), cohorts(1, 1, 2), TABLES)
 EVERY_TASK = jobs(scores(3), cohorts(3, 2, 3), TABLES)
 CACHES = jobs(cache_mean_bank=1, cache_activations=2)
@@ -118,6 +120,7 @@ CHANGES = {
         setting(bootstrap={"seed": 1}),
         jobs(TABLES, bootstrap_pairs=3),
     ),
+    "The margin": (setting(decisions={"margin": 0.1}), jobs(write_verdicts=1, summarise=1)),
     "The seed of restoration": (
         setting(restoration={"seed": 1}),
         jobs(cohorts(0, 2, 3), summarise=1),
@@ -169,9 +172,15 @@ CHANGES = {
 }
 
 
+# These leave the case alone, which is the only task with several methods to decide between.
+BESIDE_THE_METHODS = {"One more task", "A word list", "A reference"}
+
+
 @pytest.mark.parametrize("name", CHANGES)
 def test_a_change_reruns_just_what_it_affects(copy, name):
     change, expected = CHANGES[name]
+    if name in BESIDE_THE_METHODS:
+        expected = {rule: count for rule, count in expected.items() if rule != "write_verdicts"}
     change(copy)
     assert copy.pending(*TARGETS) == expected
     assert documented_reruns(name) == MODEL_RULES & expected.keys()
@@ -267,6 +276,7 @@ def test_the_steps_after_a_shard_start_without_torch():
     rules = (
         "compute_scores find_pairs bootstrap_pairs write_tables plot_bands plot_scatter summarise"
         " find_cases select_cohort write_restoration_tables extract_circuits plot_methods"
+        " write_verdicts"
     )
     imports = "".join(f"import misrank.steps.{rule};" for rule in rules.split())
     code = f"import sys, misrank.workflow.study; {imports} print('torch' in sys.modules)"

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from itertools import combinations, product
 
 import h5py
@@ -93,18 +94,28 @@ def recount(circuits, scores, cell, atol, rtol):
     for task, own in circuits[circuits["suite"] == cell.suite].groupby("task"):
         if cell.task not in (task, "all"):
             continue
+        if cell.method == "across":
+            found = own[~own["method"].isin(["reference", "edit"])].itertuples()
+            pairs = (
+                sorted(p, key=lambda x: x.circuit)
+                for p in combinations(found, 2)
+                if p[0].method != p[1].method
+            )
+            pairs = {(a.circuit, b.circuit): (a, b) for a, b in pairs}.values()
+        else:
+            pairs = []
         references = list(own[own["method"] == "reference"].itertuples())
         for method, pool in own[own["method"] != "reference"].groupby("method"):
             if cell.method not in (method, "all"):
                 continue
             pool = list(pool.itertuples())
-            pairs = product(references, pool) if cell.pair_type == "R-C" else combinations(pool, 2)
-            for a, b in pairs:
-                if a.size == b.size and a.circuit != b.circuit:
-                    total += 1
-                    f = (scores[task, x.circuit, cell.intervention, cell.metric] for x in (a, b))
-                    if order(a.q, b.q) * order(*f) < 0:
-                        deficits.append(100 * abs(a.q - b.q))
+            pairs += product(references, pool) if cell.pair_type == "R-C" else combinations(pool, 2)
+        for a, b in pairs:
+            if a.size == b.size and a.circuit != b.circuit:
+                total += 1
+                f = (scores[task, x.circuit, cell.intervention, cell.metric] for x in (a, b))
+                if order(a.q, b.q) * order(*f) < 0:
+                    deficits.append(100 * abs(a.q - b.q))
     return deficits, total
 
 
@@ -317,7 +328,7 @@ def test_the_summary_shows_the_tables_rates(study):
     labels = "task == 'acronym' and pair_type == 'C-C' and metric == 'kl' and method == 'edit'"
     lines = (study.results / "summary.txt").read_text().partition("\nAcronym")[2].splitlines()
     for cell in study.table("misranking").query(labels).itertuples():
-        assert f"{cell.rate:.1%}" in lines[1]
+        assert re.search(rf"{cell.rate:.1%} +\(\d+\) +{cell.noise_rate:.1%}", lines[1])
 
 
 def test_the_figures_are_drawn(study):

@@ -1,7 +1,9 @@
 """The language tasks' prompts, read back as text, and how they are dealt."""
 
+import json
 import re
 from collections import Counter
+from dataclasses import replace
 from string import ascii_uppercase
 
 import numpy as np
@@ -159,3 +161,32 @@ def test_more_prompts_than_there_are_is_refused(dealer):
         few.freeze({"validation": 10, "test": 11})
     with pytest.raises(MisrankError, match="Only 1 words of the list 'names'"):
         dealer("ioi", names=["Ann"])
+
+
+def test_greater_than_asks_for_the_decade_where_years_are_split_into_digits(gpt2_tokenizer):
+    contents = json.loads(gpt2_tokenizer.read_text())
+    steps = [{"type": "Digits", "individual_digits": True}, contents["pre_tokenizer"]]
+    contents["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": steps}
+    tokenizer, shape = Tokenizer.from_str(json.dumps(contents)), replace(GPT2, bos_token_id=None)
+    materials = Materials("x", shape, tokenizer, {"events": ["war", "siege"]})
+    own = Dealer(build_task(TASKS["greater_than"].builder, materials), "x", 0, "counterfactual", 3)
+    split = own.freeze({"test": 30}).splits["test"]
+    for index, tokens in enumerate(split.tokens.tolist()):
+        text = own.task.decode(tokens)
+        decade = int(re.fullmatch(r"The \w+ lasted from the year (1\d)(\d)\d to \1", text)[2])
+        options, positive = split.options[index, 0], split.positive[index, 0]
+        sides = [own.task.decode(options[mask]) for mask in (~positive, positive)]
+        assert str(decade).join(sides) == "0123456789" and tokenizer.encode(text).ids == tokens
+        assert (
+            own.task.decode(split.sequences[split.donors[0, index]]) == f"{text[:-8]}01{text[-6:]}"
+        )
+
+
+def test_blocks_are_fresh_even_and_end_with_the_tasks_prompts(dealer):
+    own = dealer("greater_than", "rings", events=["war"])
+    first = own.freeze({"test": 70}).splits["test"]
+    blocks = list(own.blocks([first]))
+    assert len(blocks) > 3 and all(set(Counter(block.stratum).values()) == {8} for block in blocks)
+    assert len({tuple(row) for split in (first, *blocks) for row in split.tokens}) == 70 + 56 * len(
+        blocks
+    )

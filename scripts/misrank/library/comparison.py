@@ -102,12 +102,13 @@ def compare(
     tokenizer, drawing = Tokenizer.from_str(model.tokenizer_json), Prompts()
     if task:
         until = Until(DRAWN_PROMPTS if max_prompts is None else max_prompts, standard)
+        sizes = first_sample(until.max_prompts)
         words = word_lists(workflow_folder(), TASKS[task].word_lists)
         source = build_task(
             TASKS[task].builder, Materials(_TASK, model.architecture, tokenizer, words)
         )
         dealer = Dealer(source, _TASK, drawing.seed, "rings", drawing.donor_draws)
-        frozen = dealer.freeze(first_sample(until.max_prompts))
+        frozen = dealer.freeze(sizes)
     else:
         files = prompt_rows(prompts), None if seen is None else prompt_rows(seen)
         reading, dealer, until = Reading(answers, drawing.seed, 0, drawing.donor_draws), None, None

@@ -53,7 +53,7 @@ def _caption(cells: pd.DataFrame, regret: pd.DataFrame) -> str:
     cells = cells[cells["method"] != "all"]
     noise = (cells["noise_rate"] * cells["pairs"]).sum()
     costs = [
-        f"{METHOD_TITLES[row['method']]} {row['regret_pp']:z.1f}"
+        f"{METHOD_TITLES[row['method']]}\xa0{row['regret_pp']:z.1f}"
         for row in regret.to_dict("records")
     ]
     counts = f"{cells['misranked'].sum()} misranked, noise {noise:.1f}"

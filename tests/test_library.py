@@ -1,0 +1,174 @@
+"""`misrank.compare` and `Circuit.load`, against the command and the dense executor."""
+
+import json
+import shutil
+from contextlib import chdir
+
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import dense
+import misrank
+from misrank import Circuit, MisrankError
+from misrank.storage.further import read_further
+from misrank.storage.prompts import read_prompts
+from misrank.storage.tables import read_table
+from project import SHAPE, WORDS, Project
+from small import edges_of, make_model
+from workspace import ROOT
+
+FILES = ["circuits/a.txt", "circuits/b.txt"]
+TUTORIAL = ROOT / "docs/tutorial"
+
+
+@pytest.fixture
+def project(tmp_path):
+    with chdir(Project(tmp_path).create().folder):
+        yield Project(tmp_path)
+
+
+def assert_the_commands(result, out):
+    for name in ("ranking", "decisions", "verdicts"):
+        table = read_table(out / "tables" / f"{name}.csv")
+        pd.testing.assert_frame_equal(getattr(result, name), table, atol=1e-5, obj=name)
+    assert str(result).partition("\n\n")[0] in (out / "summary.txt").read_text()
+
+
+def dense_agreement(model, circuit, split):
+    model, tokens = model.to(torch.float64, "cpu"), torch.tensor(split.tokens)
+
+    def answer(logits):
+        return logits[:, -1].gather(1, torch.tensor(split.options[:, 0])).argmax(1)
+
+    intact, donors = (
+        answer(dense.forward(model, tokens)[0]),
+        torch.tensor(split.sequences[split.donors]),
+    )
+    runs = (dense.run(model, tokens, edges_of(circuit), "resample", own) for own in donors)
+    return np.mean([(answer(logits) == intact).numpy() for logits in runs], axis=0)
+
+
+def test_a_data_frame_with_donors_gets_the_commands_numbers_and_writes_nothing(project, capsys):
+    frame = pd.read_csv("prompts.csv")
+    frame.loc[:24, "prompt"] = frame["prompt"].str[4:]
+    frame["donor"] = WORDS[0] + frame["prompt"].str[3:]
+    frame.to_csv("prompts.csv", index=False)
+    before = sorted(project.folder.rglob("*"))
+    result = misrank.compare(misrank.load_model("best"), frame, FILES, margin=0.1)
+    assert sorted(project.folder.rglob("*")) == before and "100%" in capsys.readouterr().err
+    project.compare("--margin", "0.1")
+    assert_the_commands(result, project.folder / "verdict")
+
+    assert sorted(result.prompts["prompt"]) == sorted(frame["prompt"])
+    assert result.prompts.groupby("split").size().to_dict() == {
+        "bank": 10,
+        "test": 20,
+        "validation": 20,
+    }
+    (row,) = result.decisions.itertuples()
+    assert (row.donors, row.units, row.other_donors, row.other_units) == (
+        "counterfactual",
+        40,
+        "rings",
+        8,
+    )
+    again = misrank.decide(result.prompts.filter(like="q_").dropna(), margin=0.1)
+    columns = ["gap", "gap_low", "gap_high"]
+    pd.testing.assert_frame_equal(again[columns], result.decisions[columns])
+
+
+def test_a_built_in_task_draws_blocks_as_the_command_does(tmp_path, tiny_export):
+    model = misrank.load_model(tiny_export)
+    names = model.graph.edge_names(model.graph.is_edge)
+    edges = {
+        name: {
+            "score": 1 + ("m" in name.partition("->")[2]) + 2 * name.endswith("logits") + i / 1e5
+        }
+        for i, name in enumerate(names)
+    }
+    (tmp_path / "graph.json").write_text(json.dumps({"edges": edges}))
+    options = "--task ioi --circuits graph.json --reference ioi --size 963 --out v"
+    options += " --max-prompts 240 --margin 0"
+    output = Project(tmp_path).misrank("compare", "--model", tiny_export, *options.split())
+    assert "the task's counterfactuals" in " ".join(output.split()) and "assumes" not in output
+    assert Project(tmp_path).audit("v/tables/decisions.csv") == 0
+
+    circuits = {"ioi.txt (reference)": "ioi", "graph.json": tmp_path / "graph.json"}
+    result = misrank.compare(model, "ioi", circuits, size=963, max_prompts=240, margin=0)
+    assert_the_commands(result, tmp_path / "v")
+    assert result.prompts["prompt"].is_unique and (result.prompts["split"] == "block 1").sum() == 40
+
+    further = read_further(tmp_path / "v/tasks/compare/further.h5")
+    test = read_prompts(tmp_path / "v/tasks/compare/prompts.h5").splits["test"]
+    assert (further["counterfactual"]["test"].split.tokens == test.tokens).all()
+    split, found = further["rings"]["1"].split, result.prompts.query("split == 'block 1'")
+    ring = type(split)(
+        split.tokens[:4],
+        split.donors[:, :4],
+        *(x[:4] for x in (split.stratum, split.options, split.positive)),
+    )
+    expected = dense_agreement(model, Circuit.load(model, "ioi"), ring)
+    assert list(found["q_ioi.txt (reference)"][:4]) == pytest.approx(expected)
+
+
+def test_the_notebook_runs(tmp_path, tiny_export):
+    folder = shutil.copytree(TUTORIAL, tmp_path / "tutorial")
+    pd.read_csv(folder / "prompts.csv")[:36].to_csv(folder / "prompts.csv", index=False)
+    names, notebook = {}, nbformat.read(folder / "compare.ipynb", 4)
+    with chdir(folder):
+        for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+            exec(cell.source.replace('"gpt2"', repr(str(tiny_export))), names)
+    assert misrank.decide(names["units"])["gap"][0] == pytest.approx(
+        names["result"].decisions["gap"][0]
+    )
+    assert repr(names["result"]).startswith(("mine", "theirs"))
+
+
+def test_two_names_for_one_circuit_are_the_same(project):
+    result = misrank.compare("best", "prompts.csv", {"x": FILES[0], "y": FILES[0]}, progress=False)
+    assert str(result).startswith("x and y are the same: under resampling, they run the same")
+    assert list(result.ranking["name"]) == ["x and y"] and result.verdicts.empty
+
+
+def test_every_spelling_and_the_complement():
+    graph = SHAPE.graph
+    assert Circuit.from_heads(graph, ["L0H1", "1.0"]).components == ("a0.h1", "a1.h0")
+    edges = ["Resid Start->A1.0.K", "MLP 0 → Resid End"]
+    assert Circuit.from_edges(graph, edges).components == ("input->a1.h0<k>", "m0->logits")
+    assert Circuit.from_nodes(graph, ["MLP 1", "0.1"]) == Circuit.from_nodes(graph, ["m1", "a0.h1"])
+    assert (~Circuit.from_heads(graph, ["0.0", "1.1"])).components == ("a0.h1", "a1.h0")
+    assert len(~Circuit.from_edges(graph, edges)) == graph.is_edge.sum() - 2
+    context, circuit = (
+        misrank.Context.zero(make_model(), [[1, 2]]),
+        Circuit.from_heads(make_model().graph, ["0.0"]),
+    )
+    assert torch.equal(*(context.run(circuit, restore=[name]) for name in ("MLP 1", "m1")))
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"circuits": {1: FILES[0], "1": FILES[1]}}, "Two circuits have the name '1'"),
+        ({"circuits": FILES[0]}, "by name"),
+        ({"circuits": {}}, "0 circuits"),
+        ({"circuits": {"a": ["m0->logits"]}}, "Expected a Circuit or a path"),
+        ({"circuits": {"a": "ioi"}}, "The reference ioi belongs to gpt2"),
+        ({"circuits": {"a": Circuit.from_heads(make_model().graph, [])}}, "is for a model with"),
+        ({"prompts": ["w10 w11"]}, "a path or a DataFrame"),
+        ({"prompts": pd.DataFrame({"text": ["w10"]})}, "DataFrame, row 1: there is no `prompt`"),
+        ({"max_prompts": 500}, "needs a built-in `task`"),
+        ({"prompts": "ioi", "max_prompts": 3}, "can be 10 to 20,000"),
+        ({"size": 0}, "size must be"),
+        ({"answers": "typed"}, "`answers` has 'typed'"),
+        (
+            {"model": make_model(), "circuits": {"a": Circuit.from_heads(make_model().graph, [])}},
+            "no tokenizer",
+        ),
+    ],
+)
+def test_bad_arguments_are_refused(project, given, message):
+    with pytest.raises(MisrankError, match=message):
+        misrank.compare(**{"model": "best", "prompts": "prompts.csv", "circuits": FILES} | given)
