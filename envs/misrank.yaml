@@ -21,5 +21,6 @@ dependencies:
       - scipy==1.17.1
       - tokenizers==0.23.3
       - torch==2.13.0
+      - tqdm==4.70.2
       - transformer-lens==4.5.0
       - transformers==5.23.0

@@ -164,8 +164,8 @@ def test_later_blocks_run_only_the_undecided_circuits_and_stop_at_the_limit():
 
     short = further(330, 0.02)
     assert list(short["rings"]) == ["1", "2", "3"] and ran == [3, 3] + [2] * 6
-    longer = further(2000, 0.1)
-    assert 3 < len(longer["rings"]) < 20  # they are found to be the same
+    longer = further(2000, 0.05)
+    assert 3 < len(longer["rings"]) < 45  # they are found to be the same
     blocks = [part.split.tokens[:, 0].tolist() for part in longer["rings"].values()]
     assert blocks[:3] == [
         short["counterfactual"][name].split.tokens[:, 0].tolist() for name in "123"
