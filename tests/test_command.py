@@ -10,6 +10,7 @@ import sys
 import pandas as pd
 import pytest
 
+from misrank import cli
 from workspace import ROOT
 
 
@@ -53,15 +54,18 @@ def test_init_and_run_work_in_any_folder(installed, tmp_path):
 def test_the_tutorial(installed, tiny_export, tmp_path):
     folder = shutil.copytree(ROOT / "docs" / "tutorial", tmp_path / "with <spaces>")
     lines = (folder / "prompts.csv").read_text().splitlines(keepends=True)
-    (folder / "prompts.csv").write_text("".join(lines[:1] + lines[1::3]))  # one template is quicker
+    (folder / "prompts.csv").write_text(
+        "".join(lines[:1] + lines[1:120:3])
+    )  # one template is quicker
     manual = (ROOT / "docs" / "tutorial.md").read_text().replace("\\\n", "")
-    first, second = (
+    first, second, third = (
         [tiny_export if word == "gpt2" else word for word in shlex.split(line)]
         for line in re.findall(r"(?m)^misrank (compare .*)", manual)
     )
+    assert cli.parser().parse_args(map(str, third)).task == "ioi"  # test_library.py runs its like
     verdict = installed(folder, *first).stdout
     ranking = pd.read_csv(folder / "verdict/tables/ranking.csv")
-    assert sorted(ranking["name"]) == ["with_inhibition.txt", "with_late_heads.txt"]
+    assert sorted(ranking["name"]) == ["with_inhibition.txt", "without_movers.txt"]
     assert f"{ranking['q'][0]:.1%}" in verdict and "assumes that the prompts are new" in " ".join(
         verdict.split()
     )

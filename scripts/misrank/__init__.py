@@ -8,15 +8,23 @@ if TYPE_CHECKING:
     from misrank.core.errors import MisrankError
     from misrank.engine.context import Context
     from misrank.library.attribution import eap, eap_ig
-    from misrank.library.comparison import compare, decide
+    from misrank.library.comparison import compare
+    from misrank.library.deciding import decide
     from misrank.library.models import load_model
 
 __all__ = ["Circuit", "Context", "MisrankError", "compare", "decide", "eap", "eap_ig", "load_model"]
 
 # Imported on first use, so that the steps after scoring start without torch.
-_HOMES = {"Circuit": "core.circuit", "Context": "engine.context", "MisrankError": "core.errors"}
-_HOMES |= dict.fromkeys(["compare", "decide"], "library.comparison")
-_HOMES |= dict.fromkeys(["eap", "eap_ig"], "library.attribution") | {"load_model": "library.models"}
+_HOMES = {
+    "Circuit": "core.circuit",
+    "Context": "engine.context",
+    "MisrankError": "core.errors",
+    "compare": "library.comparison",
+    "decide": "library.deciding",
+    "eap": "library.attribution",
+    "eap_ig": "library.attribution",
+    "load_model": "library.models",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -1,4 +1,4 @@
-"""`compare` and `decide`: the command's answers, in this process and without a file."""
+"""The command's answers, in this process and without a file."""
 
 import io
 from dataclasses import dataclass, field
@@ -11,11 +11,9 @@ from tokenizers import Tokenizer
 from tqdm import tqdm
 
 from misrank.analysis import comparison
-from misrank.analysis.betting import Standard
 from misrank.analysis.bootstrap import Resampling
 from misrank.analysis.cells import Row
 from misrank.analysis.contests import users_circuits
-from misrank.analysis.decisions import decide_columns
 from misrank.analysis.evidence import Samples, all_samples
 from misrank.analysis.further import Supply, Until, score_further
 from misrank.core.errors import MisrankError
@@ -23,6 +21,7 @@ from misrank.core.inventory import anchors
 from misrank.core.padding import PAD
 from misrank.core.tolerance import Tolerance
 from misrank.fields import validate
+from misrank.library.deciding import checked_standard
 from misrank.library.inputs import Circuits, File, prompt_rows, user_entries
 from misrank.library.models import load_model
 from misrank.models.model import Model
@@ -41,7 +40,6 @@ from misrank.tasks.splits import Dealer
 from misrank.workflow.config import (
     DRAWN_PROMPTS,
     Bootstrap,
-    Decisions,
     Prompts,
     Suite,
     UserTask,
@@ -63,15 +61,6 @@ class Result:
         return self._text
 
 
-def decide(scores: pd.DataFrame, confidence: float = 0.95, margin: float = 0.02) -> pd.DataFrame:
-    """For each pair of columns: is one better, are they the same, or is that undecided?
-
-    `scores` has a row for each independent unit and a column for each circuit, in [0, 1]. You may
-    add rows and ask again as often as you like.
-    """
-    return decide_columns(scores, _standard(confidence, margin))
-
-
 def compare(
     model: Model | File | torch.nn.Module,
     prompts: File | pd.DataFrame,
@@ -91,7 +80,7 @@ def compare(
     `prompts` is a prompt file, a DataFrame with its columns, or a built-in task's name. `circuits`
     maps names to circuits or to their files. The options are those of `misrank compare`.
     """
-    standard = _standard(confidence, margin)
+    standard = checked_standard(confidence, margin)
     task = prompts if isinstance(prompts, str) and is_shipped(prompts) else None
     given = {"task": task, "prompts": None if task else "-", "seen": None if seen is None else "-"}
     validate(UserTask, {"model": "-", "answers": answers, "max_prompts": max_prompts or 0, **given})
@@ -143,11 +132,6 @@ def compare(
         prompts=_prompts(found, all_samples(frozen, scores, further), tokenizer, model),
         _text=comparison_text(found, lambda name, value: f"`{name}={value}`"),
     )
-
-
-def _standard(confidence: float, margin: float) -> Standard:
-    level = validate(Bootstrap, {"confidence": confidence}).confidence
-    return Standard(level, validate(Decisions, {"margin": margin}).margin)
 
 
 def _table(rows: list[Row]) -> pd.DataFrame:

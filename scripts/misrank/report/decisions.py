@@ -6,8 +6,10 @@ import pandas as pd
 
 from misrank.analysis.cells import Row
 from misrank.analysis.comparison import Comparison
+from misrank.analysis.decisions import rounded_up
 from misrank.core.wording import counted, some_of
 from misrank.tasks.files.prompt_file import MAX_ROWS
+from misrank.tasks.splits import BLOCK
 
 MOST_PAIRS = 6  # that are shown one by one
 Option = Callable[[str, object], str]  # how the reader would set one, given its name and value
@@ -104,13 +106,14 @@ def _advice(row: Row, found: Comparison, option: Option) -> str:
         return ""
     what = "rows in the file" if found.judging.from_file else "prompts"
     text = f"About {more:,} more {what} would probably decide it"
-    if max(more, row["prompts_needed"]) > MAX_ROWS * 0.8:
+    if max(more, row["prompts_needed"] + 2 * BLOCK) > MAX_ROWS * 0.8:
         return f"{text}, which is more than misrank takes. A larger margin needs fewer."
     if found.judging.from_file:
         return f"{text}."
     if not any(entry.method == "user" for entry in found.entries):  # so it is a study's config
         return f"{text}: raise `prompts.validation` and `prompts.test`."
-    return f"{text}: {option('max_prompts', row['prompts_needed'])}."
+    most = rounded_up(row["prompts_needed"] + 2 * BLOCK)  # only whole blocks are drawn
+    return f"{text}: {option('max_prompts', most)}."
 
 
 def _led(row: Row, prefix: str, titles: Mapping[str, str]) -> tuple[str, str, str, str]:

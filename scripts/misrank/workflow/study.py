@@ -24,6 +24,7 @@ class Study:
         plans = [plan_task(self.config, name) for name in self.config.tasks]
         self.plans = {plan.key: plan for plan in plans}
         self.tasks = list(self.plans)
+        self.going_further = self.where(lambda plan: plan.goes_further)
         self.titles = {plan.name: plan.spec.title for plan in plans}
         self.sources = {p.model: p.source for p in plans if p.spec.suite != "interpbench"}
         # Q is agreement, so that metric is always computed.
