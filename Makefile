@@ -1,6 +1,7 @@
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
+unexport PYTHONDONTWRITEBYTECODE  # or every job would compile what it imports anew
 PEER := .venv-peer/bin
 READY := .venv/installed
 
@@ -55,7 +56,8 @@ slurm: $(READY)
 $(READY): envs/requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("misrank needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement envs/requirements.txt
+	@# Most modules are never imported, so compiling them all would only double the wait.
+	$(BIN)/pip install --quiet --no-compile --requirement envs/requirements.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
 	@touch $@
 

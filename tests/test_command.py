@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from misrank import cli
-from workspace import ROOT
+from workspace import ROOT, warm_python
 
 
 @pytest.fixture(scope="module")
@@ -21,9 +21,10 @@ def installed(tmp_path_factory):
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-index"]
     subprocess.run([*pip, "--no-build-isolation", "--target", site, ROOT], check=True)
 
-    def misrank(folder, *arguments, status=0, **environment):
+    def misrank(folder, *arguments, status=0, warm=False, **environment):
         environment = os.environ | {"PYTHONPATH": str(site)} | environment
-        command = [site / "bin" / "misrank", *map(str, arguments)]
+        start = [warm_python(), "-m", "misrank.cli"] if warm else [site / "bin" / "misrank"]
+        command = [*start, *map(str, arguments)]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert done.returncode == status, done.stdout + done.stderr
         return done
@@ -63,7 +64,7 @@ def test_the_tutorial(installed, tiny_export, tmp_path):
         for line in re.findall(r"(?m)^misrank (compare .*)", manual)
     )
     assert cli.parser().parse_args(map(str, third)).task == "ioi"  # test_library.py runs its like
-    verdict = installed(folder, *first).stdout
+    verdict = installed(folder, *first, warm=True).stdout
     ranking = pd.read_csv(folder / "verdict/tables/ranking.csv")
     assert sorted(ranking["name"]) == ["with_inhibition.txt", "without_movers.txt"]
     assert f"{ranking['q'][0]:.1%}" in verdict and "assumes that the prompts are new" in " ".join(
@@ -75,7 +76,7 @@ def test_the_tutorial(installed, tiny_export, tmp_path):
         return {path: path.stat().st_mtime_ns for path in folder.glob("verdict/tasks/*/*/**/*.h5")}
 
     before = caches()
-    installed(folder, *second)
+    installed(folder, *second, warm=True)
     assert before.items() < caches().items() and len(caches()) == len(before) + 1
 
     files = {path: path.read_bytes() for path in folder.glob("verdict/**/*.*") if path.is_file()}

@@ -59,7 +59,7 @@ def test_a_draw_pairs_its_candidates_with_each_other_and_not_with_themselves(stu
         entries, scores, read_pairs(task / "pairs.h5"), Resampling(tolerance, 30, 0.95), rng
     )
     figure = replace(FIGURES[0], pair_type="C-C", intervention="zero", metric="kl")
-    weight, misranked, _ = sample.cell(["edit"], None, figure)
+    weight, misranked, *_ = sample.cell(["edit"], None, figure)
     counts, q, f = sample._counts["edit"].astype(int), sample._q, sample._f[2, 0]
     assert counts.max() > 1 and len(set(counts.sum(0))) == 1 and misranked.any()
     for draw in range(31):
@@ -92,6 +92,8 @@ def test_our_figures_are_those_of_the_tables(study, replicated):
             assert row.ours == pytest.approx(
                 100 * own.rate if figure.measure == "rate" else own.mean_deficit_pp, nan_ok=True
             )
+            noise = 100 * own.noise_rate if figure.measure == "rate" else math.nan
+            assert row.noise_rate == pytest.approx(noise, abs=5, nan_ok=True)  # from other draws
             assert (row.status == "stand-in") == (figure.suite == "interpbench")
             checked.append(figure.figure)
     # Greater-Than's edits give four whatever the processor. A stand-in's searches give the others,

@@ -170,7 +170,7 @@ class Graph:
             raise MisrankError(f"A name must be text, and {name!r} is not. Put it in quotes.")
         if (ours := name if name in indices else _respelt(name)) not in indices:
             hint = nearest(ours, indices) or f" Names look like {next(iter(indices))!r}."
-            raise MisrankError(f"{name!r} is not a {kind} of this model ({self}).{hint}")
+            raise MisrankError(f"{ours!r} is not a {kind} of this model ({self}).{hint}")
         return indices[ours]
 
 
