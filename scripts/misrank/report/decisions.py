@@ -24,7 +24,7 @@ def decision_sentences(
     rows.sort(key=lambda row: sorted(map(order.index, (row["first"], row["second"]))))
     parts = [_overall(rows, titles, between)] if len(titles) > 2 else []
     for row in rows[:MOST_PAIRS]:
-        sentences = _answer(row, titles), _other(row, titles, found), _advice(row, found, option)
+        sentences = _answer(row, titles), _advice(row, found, option), _other(row, titles, found)
         parts.append(" ".join(filter(None, sentences)))
     if len(rows) > MOST_PAIRS:
         parts.append(f"The table `decisions` has all {len(rows):,} pairs.")
