@@ -39,6 +39,7 @@ def false_claims() -> None:
         grown = np.mean([any(w.claims_a_winner(w.file(n)) for n in sizes) for w in worlds])
         own = {"40 looks at blocks": drawn, "10 looks at a file": grown}
         rows.append({"circuits": count, "decided by": cause, "runs": runs} | own)
+        print(rows[-1], flush=True)  # all of them take about an hour
     show("The share of runs in which some equal circuits were told apart", rows)
     if max(value for row in rows for value in list(row.values())[3:]) > 0.05:
         sys.exit("At most 0.05 is allowed.")
