@@ -5,7 +5,7 @@ unexport PYTHONDONTWRITEBYTECODE  # or every job would compile what it imports a
 PEER := .venv-peer/bin
 READY := .venv/installed
 
-.PHONY: run test lint format bench bench-engine bench-scaling faults slurm staleness gpu decisions
+.PHONY: run test lint format bench bench-engine bench-scaling faults slurm staleness gpu decisions curves
 
 # The default study. Pass more to Snakemake as ARGS="--configfile resources/paper.yaml".
 run: $(READY)
@@ -45,6 +45,9 @@ staleness: $(READY)
 
 decisions: $(READY)
 	PYTHONPATH=tests $(BIN)/python checks/decisions.py $(ARGS)
+
+curves: $(READY)
+	PYTHONPATH=tests $(BIN)/python checks/curves.py $(ARGS)
 
 gpu: $(READY)
 	PYTHONPATH=scripts:tests $(BIN)/python3 checks/gpu.py $(ARGS)

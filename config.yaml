@@ -10,6 +10,7 @@ user_tasks: {}  # your own; list their names under `tasks` too. For example:
 #    model: gpt2  # a hub name or a folder
 #    prompts: prompts.csv  # or `task: ioi`, to put a built-in task's prompts to this model
 #    circuits: [a.txt, b.json]  # to be ranked
+#    graphs: [b.json]  # with scores, for curves
 #    reference: reference.txt  # to be edited and compared with
 #    methods: [eap]  # for discovery, which needs prompts of its own:
 #    discovery_share: 0.2
@@ -72,6 +73,12 @@ bootstrap:
 
 decisions:  # between your circuits, and between methods
   margin: 0.02  # two whose Q is shown to be this close are the same
+
+curves:  # of faithfulness and Q against size, with MIB's areas
+  methods: false  # true gives each discovery method one, from the searches that it has run anyway
+  shares: [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1]  # of all edges, as in MIB
+  interventions: [resample]  # mean and zero may be added
+  q_level: 0.9  # the smallest size that reaches this Q is reported
 
 restoration:
   pools: [edit, user, eap, eap_ig, acdc, edge_sp]  # to draw cases from; the paper has the last four

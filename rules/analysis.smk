@@ -40,13 +40,12 @@ use rule step as write_tables with:
     params:
         settings={
             "tasks": [
-                [key, plan.labels | {"methods": plan.methods}] for key, plan in study.plans.items()
+                [key, study[key].labels | {"methods": study[key].methods}] for key in study.tasks
             ],
             "bands": cfg.edits.bands,
             "large_deficit_pp": cfg.analysis.large_deficit_pp,
             "resampling": {
-                plan.spec.suite: study.resampling(key)["resampling"]
-                for key, plan in study.plans.items()
+                study[key].spec.suite: study.resampling(key)["resampling"] for key in study.tasks
             },
             "seed": cfg.bootstrap.seed,
         },

@@ -1,19 +1,26 @@
-from misrank.analysis.tables import TABLES as EVERY_TABLE
+from misrank.analysis.tables import CURVES, TABLES as EVERY_TABLE
+from misrank.core.interventions import INTERVENTIONS
 from misrank.discovery.registry import METHODS
 from misrank.paper.greater_than import VARIED_DONORS
 from misrank.tasks.frozen import DONORS, SCORED_SPLITS
 from misrank.tasks.registry import SHAPES
+from misrank.workflow import drawings
+from misrank.workflow.curves import CurvePlan
 from misrank.workflow.snakemake_internals import attach
 from misrank.workflow.study import SUITES
 
 study = attach(workflow, config)
-cfg = study.config
+cfg, curves = study.config, CurvePlan(study)
 
 RESULTS = study.results
 TASK = RESULTS / "tasks/{task}"
 REDRAWN = TASK / "redrawn/{seed}_{donors}"  # a task's prompts under another seed or other donors
 TABLES = RESULTS / "tables"
-ALL_TABLES = [TABLES / f"{name}.csv" for name in EVERY_TABLE]
+ALL_TABLES = [
+    TABLES / f"{name}.csv"
+    for name, own in EVERY_TABLE.items()
+    if (curves.tasks if own.rule == CURVES else study.tasks)
+]
 CACHES = {
     "prompts": TASK / "prompts.h5",
     "mean_bank": TASK / "mean_bank.h5",
@@ -23,13 +30,15 @@ CACHES = {
 
 CASES = study.of_suite("interpbench")
 EDITED = study.where(lambda task: task.edits)
-DISCOVERING = study.where(lambda task: task.discovery.methods)
-TEMPLATE_TASKS = study.pattern(study.where(lambda task: task.spec.builder))
-FILE_TASKS = study.pattern(study.where(lambda task: not task.spec.builder))
+DISCOVERING = [key for key, task in study.plans.items() if task.discovery.methods]
+TEMPLATE_TASKS = study.pattern(key for key, task in study.plans.items() if task.spec.builder)
+FILE_TASKS = study.pattern(key for key, task in study.plans.items() if not task.spec.builder)
+DRAWN_CIRCUITS, DRAWN_GRAPHS = drawings.of_circuits(study), drawings.of_curves(study, curves)
 
 
 wildcard_constraints:
-    task=study.pattern(study.tasks),
+    task=study.pattern(study.plans),
+    intervention=study.pattern(INTERVENTIONS),
     model=study.pattern(study.sources),
     case="[0-9]+",
     split=study.pattern(SCORED_SPLITS),

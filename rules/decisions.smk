@@ -20,7 +20,8 @@ use rule step as write_verdicts with:
     """Decide between each task's circuits and methods, and say whether faithfulness agrees."""
     input:
         **study.task_files(JUDGED, "scores", "prompts")
-        | study.task_files(study.going_further, "further"),
+        | study.task_files(study.going_further, "further")
+        | study.control_files(JUDGED),
     output:
         **tables_of("write_verdicts"),
         texts=RESULTS / "tasks/verdicts.json",

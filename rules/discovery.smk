@@ -55,8 +55,10 @@ for key in DISCOVERING:
             f"write_circuits_{key.replace('-', '_')}"
         input:
             **study.exported(key, "architecture"),
-            circuits=study.circuit_files(key, study[key].discovery.methods),
+            **study.search_files(key),
+            circuits=study.circuit_files(key, study[key].discovery.methods) * study[key].compares,
         output:
             **study.found_circuits(key),
         params:
             step="write_circuits",
+            settings={"level": study[key].spec.level, "methods": study[key].discovery.methods},

@@ -1,3 +1,17 @@
+SUMMARISED = ["misranking", "regret", "anchors", "restoration_summary", "restoration_cohort"]
+SEARCHED = study.where(lambda task: task.discovery.methods)
+# What each figure is of, by its path.
+CIRCUIT_FIGURES, GRAPH_FIGURES = (
+    {path: caption for own in by_task.values() for _, path, caption in own.figures}
+    for by_task in (DRAWN_CIRCUITS, DRAWN_GRAPHS)
+)
+CURVE_FIGURES = {
+    study.path(f"figures/curves/{task}/{name}.png"): f"curves under {name}, {study[task].label}"
+    for task in curves.tasks
+    for name in cfg.curves.interventions
+} | GRAPH_FIGURES
+
+
 use rule step as plot_bands with:
     """Draw misranking by edit band."""
     input:
@@ -58,16 +72,18 @@ use rule step as plot_restoration with:
 use rule step as summarise with:
     """Write the short account that ends a run."""
     input:
-        misranking=TABLES / "misranking.csv",
-        regret=TABLES / "regret.csv",
-        anchors=TABLES / "anchors.csv",
-        texts=RESULTS / "tasks/verdicts.json",
-        restoration_summary=TABLES / "restoration_summary.csv",
-        restoration_cohort=TABLES / "restoration_cohort.csv",
+        **{name: TABLES / f"{name}.csv" for name in SUMMARISED if study.tasks},
+        texts=[RESULTS / "tasks/verdicts.json"] * bool(study.tasks)
+        + [RESULTS / "tasks/curves.json"] * bool(curves.tasks),
     output:
         summary=shown("summary.txt", "summary", "Findings", file="summary"),
     params:
-        settings={"metric": study.metrics[0], "titles": study.titles, "seeds": len(cfg.edits.seeds)},
+        settings={
+            "metric": study.metrics[0],
+            "titles": study.titles,
+            "weights": {plan.name: plan.weights for plan in study.plans.values()},
+            "seeds": len(cfg.edits.seeds),
+        },
 
 
 use rule step as write_report with:
@@ -78,12 +94,17 @@ use rule step as write_report with:
         tables=ALL_TABLES,
         scatter=expand(rules.plot_scatter.output, task=study.tasks),
         bands=expand(rules.plot_bands.output, metric=study.metrics if EDITED else []),
-        methods=expand(rules.plot_methods.output, metric=study.metrics if DISCOVERING else []),
+        methods=expand(rules.plot_methods.output, metric=study.metrics if SEARCHED else []),
+        drawings=list(CIRCUIT_FIGURES),
+        curves=list(CURVE_FIGURES),
         restoration=rules.plot_restoration.output if study.restored_suites else [],
     output:
         report=RESULTS / "report.html",
     params:
         settings={
-            "tasks": {key: own.labels for key, own in study.plans.items()},
+            "tasks": {key: study[key].labels for key in study.tasks},
             "titles": study.titles,
+            "captions": {
+                study.name(p): own for p, own in (CIRCUIT_FIGURES | CURVE_FIGURES).items()
+            },
         },

@@ -9,10 +9,23 @@ if TYPE_CHECKING:
     from misrank.engine.context import Context
     from misrank.library.attribution import eap, eap_ig
     from misrank.library.comparison import compare
+    from misrank.library.curves import curve
     from misrank.library.deciding import decide
+    from misrank.library.drawing import draw
     from misrank.library.models import load_model
 
-__all__ = ["Circuit", "Context", "MisrankError", "compare", "decide", "eap", "eap_ig", "load_model"]
+__all__ = [
+    "Circuit",
+    "Context",
+    "MisrankError",
+    "compare",
+    "curve",
+    "decide",
+    "draw",
+    "eap",
+    "eap_ig",
+    "load_model",
+]
 
 # Imported on first use, so that the steps after scoring start without torch.
 _HOMES = {
@@ -20,7 +33,9 @@ _HOMES = {
     "Context": "engine.context",
     "MisrankError": "core.errors",
     "compare": "library.comparison",
+    "curve": "library.curves",
     "decide": "library.deciding",
+    "draw": "library.drawing",
     "eap": "library.attribution",
     "eap_ig": "library.attribution",
     "load_model": "library.models",

@@ -28,31 +28,33 @@ def parser() -> argparse.ArgumentParser:
     add = command(
         "compare", "decide which of your circuits is better, and see whether faithfulness agrees"
     )
-    add("--model", required=True, metavar="M", help="a hub name, such as gpt2, or a local folder")
-    add("--prompts", metavar="FILE", help="CSV, TSV, JSON or JSON Lines")
-    add("--task", metavar="NAME", help="in their place: ioi, greater_than, acronym or docstring")
+    _inputs(add)
     add(
         "--circuits", required=True, metavar="FILE", nargs="+", help="text, or EAP-IG's JSON or .pt"
     )
-    add("--out", required=True, metavar="DIR", type=Path, help="the folder for the results")
     add(
         "--reference",
         metavar="FILE",
         help="an established circuit too, or a task's name for its own",
     )
-    add("--margin", metavar="M", type=float, help="a gap in Q that counts as none (default: 0.02)")
     add("--max-prompts", metavar="N", type=int, help="the most that --task draws (default: 2000)")
     add("--size", metavar="K", type=int, help="take the top K edges from each file that has scores")
     add("--signed", action="store_true", help="rank those edges by score, and not by its magnitude")
-    add("--seen", metavar="FILE", help="prompts on which the circuits were found, to keep them out")
-    add(
-        "--answers",
-        choices=["auto", "as_typed", "greater_than"],
-        default="auto",
-        help="auto adds a missing leading space; greater_than reads `label` as a year to exceed",
+    add("--prune", action="store_true", help="drop the edges on no path from input to logits")
+    _options(add)
+
+    add = command(
+        "curve", "draw faithfulness against size, and see whether two areas really differ"
     )
-    add("--dtype", choices=["float32", "float64"], default="float32", help="Pythia needs float64")
-    add("--cores", metavar="N", default="all", help="how many to use (default: all)")
+    _inputs(add)
+    several = {"nargs": "+", "default": []}
+    add("--circuits", metavar="FILE", help="graphs with scores; a plain list is a point", **several)
+    add("--methods", metavar="NAME", help="to run: eap, eap_ig, acdc or edge_sp", **several)
+    add("--shares", metavar="P", nargs="+", type=float, help="of all edges (default: MIB's ten)")
+    add("--interventions", metavar="NAME", nargs="+", help="mean or zero, besides resample")
+    add("--q-level", metavar="Q", type=float, help="the Q to find a size for (default: 0.9)")
+    add("--max-prompts", metavar="N", type=int, help="how many --task draws (default: 200)")
+    _options(add)
 
     command("init", "write a commented config.yaml to edit")("folder", metavar="DIR", type=Path)
     about = "run the study in this folder's config.yaml; further arguments go to Snakemake"
@@ -72,6 +74,26 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _inputs(add: Callable[..., object]) -> None:
+    add("--model", required=True, metavar="M", help="a hub name, such as gpt2, or a local folder")
+    add("--prompts", metavar="FILE", help="CSV, TSV, JSON or JSON Lines")
+    add("--task", metavar="NAME", help="in their place: ioi, greater_than, acronym or docstring")
+    add("--out", required=True, metavar="DIR", type=Path, help="the folder for the results")
+
+
+def _options(add: Callable[..., object]) -> None:
+    add("--margin", metavar="M", type=float, help="a gap in Q that counts as none (default: 0.02)")
+    add("--seen", metavar="FILE", help="prompts on which the circuits were found, to keep them out")
+    add(
+        "--answers",
+        choices=["auto", "as_typed", "greater_than"],
+        default="auto",
+        help="auto adds a missing leading space; greater_than reads `label` as a year to exceed",
+    )
+    add("--dtype", choices=["float32", "float64"], default="float32", help="Pythia needs float64")
+    add("--cores", metavar="N", default="all", help="how many to use (default: all)")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # an odd letter must not cost the verdict
@@ -89,7 +111,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return commands.init(arguments.folder)
         if arguments.command == "run":
             return commands.run(for_snakemake)
-        return commands.compare(arguments)
+        return commands.answer(arguments)
     except MisrankError as error:
         print(error, file=sys.stderr)
     except BrokenPipeError:  # as under `head`; Python would complain again when it flushes

@@ -18,7 +18,7 @@ def circuits(result: TaskResult) -> Iterator[Row]:
             yield result.labels | {
                 "method": method,
                 "circuit": identity,
-                "size": len(entries[0].circuit),
+                "size": entries[0].size,
                 "q": q[identity],
                 "name": " and ".join(e.origin["name"] for e in entries if "name" in e.origin),
                 "overlap": overlap(entries[0].circuit, result.reference),

@@ -92,7 +92,7 @@ def pools(entries: Iterable[Entry]) -> dict[str, dict[str, list[Entry]]]:
 def _enumerate(entries: Sequence[Entry], across: bool) -> Iterable[tuple[Group, str, str]]:
     by_method = pools(entries)
     references = by_method.pop("reference", {})
-    size = {entry.circuit.identity: (entry.circuit.level, len(entry.circuit)) for entry in entries}
+    size = {entry.circuit.identity: (entry.circuit.level, entry.size) for entry in entries}
     for method, pool in by_method.items():
         swaps = {identity: found[0].origin.get("swaps", 0) for identity, found in pool.items()}
         for reference in references:

@@ -44,7 +44,7 @@ def _chosen_q(q: Floats, f: Floats, tolerance: Tolerance) -> Floats:
 def _choices(result: TaskResult) -> Iterator[tuple[str, int, list[str]]]:
     """Each pool's circuits of one size, wherever there is a choice between them."""
     by_method = pools(result.entries)
-    sizes = {e.circuit.identity: (e.circuit.level, len(e.circuit)) for e in result.entries}
+    sizes = {e.circuit.identity: (e.circuit.level, e.size) for e in result.entries}
     members = {method: [method] for method in result.methods} | {ACROSS: result.discovery_methods}
     for name, methods in members.items():
         found = [(method, key) for method in methods for key in by_method.get(method, ())]

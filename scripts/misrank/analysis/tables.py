@@ -31,6 +31,7 @@ class Table(NamedTuple):
 
 
 _VERDICT, _RESTORATION, _CASES = "write_verdicts", "write_restoration_tables", "write_case_tables"
+CURVES = "write_curves"  # its tables are written only if a task has curves
 SECTIONS = {
     "Decisions": {
         "decisions": Table(
@@ -38,12 +39,27 @@ SECTIONS = {
             rule=_VERDICT,
         ),
         "ranking": Table(
-            "Your circuits, ranked by held-out quality Q, with bootstrap intervals.", rule=_VERDICT
+            "Your circuits, ranked by held-out quality Q, with their necessity.", rule=_VERDICT
         ),
         "verdicts": Table(
             "For each pair of your circuits, whether each kind of faithfulness agrees with Q.",
             rule=_VERDICT,
         ),
+    },
+    "Size curves": {
+        "curve_decisions": Table(
+            "For each pair of curves: whose circuits have the higher Q, over all sizes.",
+            rule=CURVES,
+        ),
+        "areas": Table(
+            "Each curve's CPR and CMD, and the smallest size that reaches the wanted Q.",
+            rule=CURVES,
+        ),
+        "area_gaps": Table(
+            "Whether two curves' areas really differ, and whether Q puts them in the same order.",
+            rule=CURVES,
+        ),
+        "curves": Table("Faithfulness and Q at each size.", rule=CURVES),
     },
     "Misranking": {
         "misranking": Table(

@@ -17,6 +17,7 @@ from misrank.analysis.decisions import rounded_up
 from misrank.analysis.evidence import unit_means
 from misrank.analysis.misranked import correct, misranked
 from misrank.core.circuit import Circuit
+from misrank.core.pruning import pruned
 from misrank.core.tolerance import Floats
 from misrank.scoring.scores import Scores
 
@@ -25,11 +26,13 @@ class Verdicts:
     def __init__(
         self,
         circuits: Mapping[str, Circuit],
+        sizes: Mapping[Circuit, int],
         scores: Scores,
         resampling: Resampling,
         rng: Generator,
     ) -> None:
         self._scores, (self._tolerance, draws, self._confidence) = scores, resampling
+        self._sizes = sizes
         self._q_draws, self._f_draws = resampled(scores, draws, rng)  # as the study's bootstrap
         self._index = {c: scores.circuits.index(c.identity) for c in circuits.values()}
         # Rounded, so that sums in another order can't break a tie.
@@ -46,13 +49,14 @@ class Verdicts:
             yield {
                 "name": " and ".join(names),
                 "circuit": circuit.identity,
-                "size": len(circuit),
+                "size": self._sizes[circuit],
                 "level": circuit.level,
                 "q": self._scores.q[index],
                 "q_low": low,
                 "q_high": high,
                 "q_on_mistakes": np.mean(on_mistakes) if len(on_mistakes) else np.nan,
                 "mistakes": pd.NA if mistakes is None else len(on_mistakes),
+                "live_size": len(pruned(circuit)),
             }
 
     def verdicts(self, decisions: Sequence[Row], unit: np.ndarray) -> Iterator[Row]:
@@ -60,7 +64,7 @@ class Verdicts:
         scores = self._scores
         by_names = {frozenset([row["first"], row["second"]]): row for row in decisions}
         for a, b in combinations(self._names, 2):
-            if (a.level, len(a)) != (b.level, len(b)):
+            if (a.level, self._sizes[a]) != (b.level, self._sizes[b]):
                 continue
             decision = by_names[frozenset([self._names[a][0], self._names[b][0]])]
             outcome = decision["outcome"]

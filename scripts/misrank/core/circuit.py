@@ -100,13 +100,6 @@ def component_names(graph: Graph, level: Level) -> list[str]:
     )
 
 
-def top_components(graph: Graph, level: Level, priority: np.ndarray, size: int) -> Circuit:
-    """The `size` components of the highest priority. Ties break by name."""
-    kept = np.zeros(len(priority), dtype=bool)
-    kept[np.lexsort((np.array(component_names(graph, level)), -priority))[:size]] = True
-    return Circuit(graph, level, kept)
-
-
 def component_mask(graph: Graph, level: Level, kept: Mask) -> Mask:
     """[component] -> [source, receiver]"""
     if level == "head":

@@ -20,6 +20,12 @@ class Entry:
     method: str  # `reference`, an anchor, or the pool that it belongs to
     circuit: Circuit
     origin: dict[str, Any] = field(default_factory=dict)  # its `seed`, `swaps`, `name` or cost
+    scores: dict[str, float] = field(default_factory=dict)  # of its components, if they have any
+
+    @property
+    def size(self) -> int:
+        """The size at which it is paired. Pruning does not change that."""
+        return self.origin.get("size_before_pruning", len(self.circuit))
 
 
 def anchors(graph: Graph, level: Level) -> list[Entry]:

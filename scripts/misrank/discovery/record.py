@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from misrank.core.circuit import Circuit, Level, component_names, top_components
+from misrank.core.circuit import Circuit, Level, component_names
 from misrank.core.errors import MisrankError
 from misrank.core.graph import Graph
+from misrank.core.scored import ScoredGraph
 
 
 @dataclass(frozen=True)
@@ -21,24 +22,32 @@ class Record:
     stopped_by: str  # `finished`, `max_steps` or `max_seconds`
 
 
+def scored(record: Record, graph: Graph, level: Level) -> ScoredGraph:
+    """A gate scores how far it is open, and a deleted component its place in the order."""
+    count, values = len(component_names(graph, level)), record.values
+    if record.kind == "deletions":
+        if len(set(values.tolist()) & set(range(count))) != len(values):
+            raise MisrankError("A search deleted a component twice, or one that the model lacks.")
+        places = np.full(count, len(values) + 1.0)
+        places[values] = 1 + np.arange(len(values))
+        return ScoredGraph(graph, level, places, smallest=count - len(values))
+    if values.shape != (count,) or not np.isfinite(values).all():
+        raise MisrankError(f"A search did not give a finite score to each of {count} {level}s.")
+    return ScoredGraph(graph, level, _sigmoid(values) if record.kind == "gates" else values)
+
+
 def extract(record: Record, graph: Graph, level: Level, size: int) -> Circuit:
     """The circuit of this size, or the nearest that a trajectory which was cut short reached."""
-    names = component_names(graph, level)
-    if size > len(names):
+    if size > (count := len(component_names(graph, level))):
         raise MisrankError(
-            f"A circuit of {size} {level}s was asked for, but the model has only {len(names)}. "
+            f"A circuit of {size} {level}s was asked for, but the model has only {count}. "
             "Lower `discovery.size`."
         )
-    values = record.values
-    if record.kind == "deletions":
-        if len(set(values.tolist()) & set(range(len(names)))) != len(values):
-            raise MisrankError("A search deleted a component twice, or one that the model lacks.")
-        kept = np.ones(len(names), dtype=bool)
-        kept[values[: len(names) - size]] = False
-        return Circuit(graph, level, kept)
-    if values.shape != (len(names),) or not np.isfinite(values).all():
-        raise MisrankError(
-            f"A search did not give a finite score to each of {len(names)} {level}s."
-        )
-    priority = np.abs(values) if record.kind == "attribution" else values
-    return top_components(graph, level, priority, size)
+    found = scored(record, graph, level)
+    if record.kind == "gates":  # wide-open ones would round to a tie
+        return ScoredGraph(graph, level, record.values).top(size, "signed")
+    return found.top(max(size, found.smallest), "magnitude")
+
+
+def _sigmoid(values: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -values.astype(np.float64)))

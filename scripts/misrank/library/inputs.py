@@ -6,28 +6,66 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
+from typing import Union
 
+import numpy as np
 import pandas as pd
 
 from misrank.core.circuit import Circuit
 from misrank.core.errors import MisrankError
+from misrank.core.graph import Graph
 from misrank.core.inventory import Entry
+from misrank.core.scored import ScoredGraph
 from misrank.models.model import Model
-from misrank.storage.circuit_files import locate, read_entry
+from misrank.storage.circuit_files import Choice, locate, read_entry, read_graph, with_pruning
 from misrank.tasks.files.prompt_file import PromptFile, parse_prompts, read_prompt_file
 from misrank.workflow.config import MAX_CIRCUITS
 from misrank.workflow.task_plan import short_name
 
 File = str | PathLike[str]
 Circuits = Mapping[str, Circuit | File] | Iterable[File]
+Graphs = Mapping[str, Union[Circuit, File, "pd.Series[float]"]] | Iterable[File]
 
 
 def load_circuit(model: Model, path: File, size: int | None, signed: bool) -> Circuit:
-    return _entry(model, "", path, size, signed).circuit
+    return _entry(model, "", path, Choice(size, signed)).circuit
 
 
-def user_entries(model: Model, circuits: Circuits, size: int | None, signed: bool) -> list[Entry]:
-    named: list[tuple[str, Circuit | File]]
+def user_entries(model: Model, circuits: Circuits, choice: Choice) -> list[Entry]:
+    return [_entry(model, name, circuit, choice) for name, circuit in _named(circuits)]
+
+
+def user_graphs(model: Model, graphs: Graphs) -> dict[str, ScoredGraph | Circuit]:
+    def read(name: str, given: object) -> ScoredGraph | Circuit:
+        if isinstance(given, pd.Series):
+            return scored_edges(model.graph, given, name)
+        if isinstance(given, str | PathLike):
+            return read_graph(locate(given), model.architecture)
+        return _own(model, name, given, "a Series of edge scores, a Circuit or a path")
+
+    return {name: read(name, given) for name, given in _named(graphs)}
+
+
+def scored_edges(graph: Graph, series: "pd.Series[float]", name: str) -> ScoredGraph:
+    """Edges that it leaves out rank last."""
+    where = f"The scores of {name!r}"
+    if series.empty or series.infer_objects().dtype.kind not in "iuf":
+        raise MisrankError(f"{where} must be numbers, indexed by edge name.")
+    values = series.to_numpy(np.float64, na_value=np.nan)
+    if (bad := ~np.isfinite(values)).any():
+        raise MisrankError(
+            f"{where} have NaN or infinite values ({bad.sum():,}, as for {series.index[bad][0]}), "
+            "so its edges can't be ranked. Score them again, or drop them."
+        )
+    scores, places = np.full(graph.is_edge.shape, np.nan), list(map(graph.edge_index, series.index))
+    if len(set(places)) < len(places):
+        raise MisrankError(f"{where} name an edge twice. Give each one score.")
+    scores[tuple(zip(*places, strict=True))] = values
+    return ScoredGraph(graph, "edge", scores[graph.is_edge])
+
+
+def _named(circuits: Circuits | Graphs) -> list[tuple[str, object]]:
+    named: list[tuple[str, object]]
     if isinstance(circuits, Mapping):
         named = [(str(name), circuit) for name, circuit in circuits.items()]
     elif isinstance(circuits, list | tuple) and all(
@@ -44,24 +82,29 @@ def user_entries(model: Model, circuits: Circuits, size: int | None, signed: boo
         if count > 1 or not name.strip():
             problem = f"Two circuits have the name {name!r}" if count > 1 else "A name is empty"
             raise MisrankError(f"{problem}. Give each circuit a name of its own.")
-    return [_entry(model, name, circuit, size, signed) for name, circuit in named]
+    return named
 
 
-def _entry(model: Model, name: str, given: Circuit | File, size: int | None, signed: bool) -> Entry:
+def _entry(model: Model, name: str, given: object, choice: Choice) -> Entry:
     if not isinstance(model, Model):
         raise MisrankError(f"Expected a model from `load_model`, not a {type(model).__name__}.")
-    if size is not None and not (isinstance(size, Integral) and size > 0):
-        raise MisrankError(f"size must be a positive integer or None, not {size!r}.")
+    if choice.size is not None and not (isinstance(choice.size, Integral) and choice.size > 0):
+        raise MisrankError(f"size must be a positive integer or None, not {choice.size!r}.")
     if isinstance(given, str | PathLike):
-        return read_entry(locate(given), model.architecture, "user", name, size, signed)
+        return read_entry(locate(given), model.architecture, "user", name, choice)
+    entry = Entry("user", _own(model, name, given, "a Circuit or a path"), {"name": name})
+    return with_pruning(entry) if choice.prune else entry
+
+
+def _own(model: Model, name: str, given: object, expected: str) -> Circuit:
     if not isinstance(given, Circuit):
-        raise MisrankError(f"Expected a Circuit or a path, not a {type(given).__name__}.")
+        raise MisrankError(f"Expected {expected}, not a {type(given).__name__}.")
     if given.graph != model.graph:
         raise MisrankError(
             f"The circuit {name!r} is for a model with {given.graph}, but this one has "
             f"{model.graph}. Build it from this model's graph."
         )
-    return Entry("user", given, {"name": name})
+    return given
 
 
 def prompt_rows(prompts: File | pd.DataFrame) -> PromptFile:

@@ -22,9 +22,9 @@ def decision_sentences(
     rows = [row for row in found.tables["decisions"] if row["between"] == between]
     order = list(titles)
     rows.sort(key=lambda row: sorted(map(order.index, (row["first"], row["second"]))))
-    parts = [_overall(rows, titles, between)] if len(titles) > 2 else []
+    parts = [overall(rows, titles, between)] if len(titles) > 2 else []
     for row in rows[:MOST_PAIRS]:
-        sentences = _answer(row, titles), _advice(row, found, option), _other(row, titles, found)
+        sentences = answer(row, titles), _advice(row, found, option), _other(row, titles, found)
         parts.append(" ".join(filter(None, sentences)))
     if len(rows) > MOST_PAIRS:
         parts.append(f"The table `decisions` has all {len(rows):,} pairs.")
@@ -33,7 +33,8 @@ def decision_sentences(
 
 def donors_sentence(found: Comparison) -> str:
     own, has_other = found.prompts.donors, pd.notna(found.tables["decisions"][0]["other_donors"])
-    text = f"What a circuit leaves out is taken from donors, which here are {_donors(own, found)}."
+    donors = donor_words(own, found.judging.from_file)
+    text = f"What a circuit leaves out is taken from donors, which here are {donors}."
     if own == "same_split":
         return (
             f"{text} These link all prompts of a stratum, which leaves too few independent units "
@@ -46,13 +47,13 @@ def donors_sentence(found: Comparison) -> str:
     return text
 
 
-def _donors(kind: str, found: Comparison) -> str:
+def donor_words(kind: str, from_file: bool) -> str:
     if kind != "counterfactual":
         return "other prompts"
-    return "the file's own donors" if found.judging.from_file else "the task's counterfactuals"
+    return "the file's own donors" if from_file else "the task's counterfactuals"
 
 
-def _overall(rows: Sequence[Row], titles: Mapping[str, str], between: str) -> str:
+def overall(rows: Sequence[Row], titles: Mapping[str, str], between: str) -> str:
     decided = [row for row in rows if row["outcome"] in ("first", "second")]
     winners = [row[row["outcome"]] for row in decided]
     if best := next((name for name in titles if winners.count(name) == len(titles) - 1), None):
@@ -66,7 +67,7 @@ def _overall(rows: Sequence[Row], titles: Mapping[str, str], between: str) -> st
     return f"None of the {len(titles)} {between} is known to beat all the others. Unbeaten: {left}."
 
 
-def _answer(row: Row, titles: Mapping[str, str]) -> str:
+def answer(row: Row, titles: Mapping[str, str]) -> str:
     a, b, gap, ends = _led(row, "", titles)
     facts = f"on {counted(row['prompts'], 'prompt')}"
     if row["same_computation"]:
@@ -87,7 +88,7 @@ def _other(row: Row, titles: Mapping[str, str], found: Comparison) -> str:
         return ""
     a, _, gap, ends = _led(row, "other_", titles)
     own, other = row["outcome"], row["other_outcome"]
-    donors = f"with {_donors(row['other_donors'], found)}"
+    donors = f"with {donor_words(row['other_donors'], found.judging.from_file)}"
     donors += "" if donors.endswith("donors") else " as donors"
     result = {
         "same": "the two are the same",

@@ -1,6 +1,8 @@
 """How tasks and pairs are named for people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
+from textwrap import fill
 
 from rich.table import Column, Table
 from rich.text import Text
@@ -15,6 +17,11 @@ METHOD_TITLES = {
     "across": "across",
 }
 PAIR_TYPES = {"R-C": "R–C", "C-C": "C–C"}
+wrap = partial(fill, width=96, break_long_words=False, break_on_hyphens=False)
+
+
+def bullets(notes: Iterable[str]) -> str:
+    return "\n".join(wrap(note, initial_indent="- ", subsequent_indent="  ") for note in notes)
 
 
 def task_label(title: str, weights: str) -> str:

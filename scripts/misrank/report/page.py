@@ -14,6 +14,8 @@ MAX_ROWS = 300  # of a table on the page; the CSV file has them all
 _TEMPLATE = Path(__file__).with_suffix(".html").read_text("utf-8")
 # The kind of figure that a section shows, and what each is of.
 _FIGURES = {
+    "Decisions": ("drawings", "{}"),
+    "Size curves": ("curves", "{}"),
     "Misranking": ("scatter", "faithfulness against quality, on {}"),
     "Controlled edits": ("bands", "misranking by edit band, for {}"),
     "Discovery": ("methods", "the methods side by side, for {}"),
@@ -26,26 +28,26 @@ def page(
     tables: Mapping[str, pd.DataFrame],
     provenance: Mapping[str, object],
     figures: Mapping[str, Sequence[Path]],
-    titles: Mapping[str, str],
+    titles: Mapping[Path, str],
     worst: Mapping[str, Sequence[Mapping[str, Any]]],
 ) -> str:
-    """`figures` holds the files of each kind, and `titles` those of the tasks that they name."""
+    """`figures` holds the files of each kind, and `titles` what each is of, if not its name."""
     stages = []
     for title, section in SECTIONS.items():
         shown = [
             _table(name, tables[name]) | {"caption": own.caption, "provenance": provenance[name]}
             for name, own in section.items()
-            if not tables[name].empty
+            if name in tables and not tables[name].empty
         ]
         kind, subject = _FIGURES.get(title, ("", ""))
         images = [
             (
-                subject.format(titles.get(path.stem, path.stem)),
+                subject.format(titles.get(path, path.stem)),
                 b64encode(path.read_bytes()).decode(),
             )
             for path in figures.get(kind, ())
         ]
-        if shown:
+        if shown or images:
             stages.append({"title": title, "tables": shown, "figures": images})
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True

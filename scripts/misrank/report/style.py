@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 import matplotlib
 import numpy as np
@@ -23,6 +23,8 @@ _INTERVENTIONS = [(BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (PURPLE, "v"), (RED,
 _POOLS = [("0.45", "o"), (BLUE, "s"), (SKY, "D"), (GREEN, "^"), (PURPLE, "v"), ("#5B2C83", "P")]
 INTERVENTION_STYLES = dict(zip(INTERVENTIONS, cycle(_INTERVENTIONS)))
 METHOD_STYLES = dict(zip(METHOD_TITLES, cycle(_POOLS)))
+OWNER_COLOURS = [BLUE, RED, "0.6"]  # only in the first circuit, only in the second, and in both
+CURVE_STYLES = [(BLUE, "o"), (RED, "s"), (GREEN, "^"), (ORANGE, "X"), (PURPLE, "v"), ("0.2", "P")]
 
 
 def message_figure(text: str) -> Figure:
@@ -54,5 +56,5 @@ def tidy(axes: Axes, grid: Literal["both", "y"] = "both") -> None:
     axes.tick_params(labelsize=9)
 
 
-def save(figure: Figure, path: Path) -> None:
+def save(figure: Figure, path: Path | BinaryIO) -> None:
     figure.savefig(path, dpi=130, bbox_inches="tight", pad_inches=0.15)

@@ -1,6 +1,6 @@
 """The short account that ends a run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -12,19 +12,22 @@ from misrank.report.labels import METHOD_TITLES, PAIR_TYPES, task_label, text_ta
 
 def summary(
     tables: Mapping[str, pd.DataFrame],
-    texts: Mapping[str, str],
+    texts: Sequence[Mapping[str, str]],
     metric: str,
     titles: Mapping[str, str],
+    weights: Mapping[str, str],
     seeds: int,
 ) -> str:
-    """`texts` holds what there is to say about the circuits and methods of each task."""
-    weights = dict(zip(tables["anchors"]["task"], tables["anchors"]["weights"], strict=True))
-    labels = {task: task_label(titles[task], weights[task]) for task in texts}
+    """`texts` holds what there is to say about each task's circuits, and then its curves."""
+    labels = {task: task_label(titles[task], weights[task]) for task in titles}
     parts = [
         f"{labels[task]}\n\n{text}" if len(titles) > 1 or labels[task] != task else text
-        for task, text in texts.items()
+        for own in texts
+        for task, text in own.items()
         if text
     ]
+    if not tables:  # there are only curves
+        return "\n".join(parts)
     misranking = tables["misranking"]
     if not misranking["method"].isin(["user", "all"]).all():
         cells = misranking[misranking["metric"] == metric]

@@ -1,25 +1,23 @@
 """What there is to say about a task's circuits and methods, with the answer first."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
-from textwrap import fill
 
 import numpy as np
 import pandas as pd
 
+from misrank.analysis.cells import Row
 from misrank.analysis.comparison import Comparison
 from misrank.analysis.contests import users_circuits
 from misrank.analysis.pairs import pools
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.inventory import Entry
-from misrank.core.wording import counted
+from misrank.core.wording import counted, some_of
 from misrank.report.decisions import MOST_PAIRS, Option, decision_sentences, donors_sentence
-from misrank.report.labels import METHOD_TITLES, text_table
+from misrank.report.labels import METHOD_TITLES, bullets, text_table, wrap
 
 _MOST_CIRCUITS = 6  # whose faithfulness is shown
 _WORDS = {"agrees": "agrees", "misranks": "MISRANKS", "undecided": "barely leans"}
 _NO_VERDICT = {"same": "the two are the same", "undecided": "Q is not yet decided"}
-_wrap = partial(fill, width=96, break_long_words=False, break_on_hyphens=False)
 
 
 def as_flag(name: str, value: object) -> str:
@@ -33,8 +31,15 @@ def comparison_text(found: Comparison, option: Option = as_flag) -> str:
     if "circuits" in contests:
         names = sorted(circuits, key=lambda name: -q[circuits[name].identity])
         answers += decision_sentences(found, "circuits", {name: name for name in names}, option)
+    elif circuits:
+        answers.append(_alone(found.tables["ranking"][0]))
     if circuits:
-        tables += [*_ranking(found, q), *_faithfulness(found), *_verdicts(found)]
+        tables += [
+            *_ranking(found, q),
+            *_necessity(found),
+            *_faithfulness(found),
+            *_verdicts(found),
+        ]
     if "methods" in contests:
         rows = (row for row in found.tables["decisions"] if row["between"] == "methods")
         methods = dict.fromkeys(row[side] for row in rows for side in ("first", "second"))
@@ -47,9 +52,30 @@ def comparison_text(found: Comparison, option: Option = as_flag) -> str:
     if contests:
         answers.append(donors_sentence(found))
     notes = list(_notes(found, option)) if circuits else found.prompts.notes
-    bullets = (_wrap(note, initial_indent="- ", subsequent_indent="  ") for note in notes)
-    parts = [*map(_wrap, answers), *tables, *filter(None, ["\n".join(bullets)])]
+    parts = [*map(wrap, answers), *tables, *filter(None, [bullets(notes)])]
     return "\n\n".join(parts) + "\n" * bool(parts)
+
+
+def _alone(row: Row) -> str:
+    return (
+        f"{row['name']} has a quality Q of {row['q']:.1%}, where random circuits of its size have "
+        f"{row['random_q']:.1%}. Without it the model loses {100 * row['necessity']:z.1f} points "
+        f"of Q, and without a random one {100 * row['random_necessity']:z.1f}."
+    )
+
+
+def _necessity(found: Comparison) -> list[str]:
+    rows = [["", "live size", "Q", "random", "necessity", "interval", "random"]]
+    for row in found.tables["ranking"]:
+        lost = (f"{100 * row[f'necessity{end}']:z.1f}" for end in ("", "_low", "_high"))
+        own = [f"{row['live_size']:,}", f"{row['q']:.1%}", f"{row['random_q']:.1%}", next(lost)]
+        rows.append([row["name"], *own, " to ".join(lost), f"{100 * row['random_necessity']:z.1f}"])
+    intro = (
+        "A circuit's necessity is how many points of Q the model loses without it. The columns "
+        "`random` give the same for random circuits of its size. Its live size counts only what "
+        "lies on a path from the input to the logits."
+    )
+    return [wrap(intro), text_table(rows)]
 
 
 def _ranking(found: Comparison, q: dict[str, float]) -> list[str]:
@@ -72,7 +98,7 @@ def _ranking(found: Comparison, q: dict[str, float]) -> list[str]:
     intro += (
         ", on which the model makes no mistake." if scores.intact_accuracy["test"] == 1 else "."
     )
-    return [_wrap(intro), text_table([row[: 4 + bool(mistakes)] for row in rows])]
+    return [wrap(intro), text_table([row[: 4 + bool(mistakes)] for row in rows])]
 
 
 def _faithfulness(found: Comparison) -> list[str]:
@@ -104,23 +130,26 @@ def _verdicts(found: Comparison) -> Iterator[str]:
         rows = [["", *INTERVENTIONS]]
         for metric, own in cells.groupby("metric", sort=False):
             rows.append([str(metric), *(_WORDS[verdict] for verdict in own["verdict"])])
-        yield _wrap(f"Does faithfulness prefer {a} to {b}, as it should?")
+        yield wrap(f"Does faithfulness prefer {a} to {b}, as it should?")
         yield text_table(rows)
     if unjudged:
-        yield _wrap(f"Faithfulness can't be judged {'; nor '.join(unjudged)}.")
+        yield wrap(f"Faithfulness can't be judged {'; nor '.join(unjudged)}.")
     if len(pairs) > MOST_PAIRS:
         yield f"The table `verdicts` has all {len(pairs):,} pairs of equal size."
 
 
 def _notes(found: Comparison, option: Option) -> Iterator[str]:
     own = [entry for entry in found.entries if entry.method in ("reference", "user")]
-    if len({(entry.circuit.level, len(entry.circuit)) for entry in own}) > 1:
+    if len({(entry.circuit.level, entry.size) for entry in own}) > 1:
         yield (
             "The circuits differ in size, and the larger can win by that alone. Faithfulness is "
             f"judged only on pairs of equal size. {size_advice(own, option)}"
         )
-    elif len(own) == 1:
-        yield "There is only one circuit, and so nothing to decide."
+    if dead := [row["name"] for row in found.tables["ranking"] if not row["live_size"]]:
+        yield (
+            f"No path leads from the input to the logits in {some_of(dead, 5)}. Under resampling, "
+            "such a circuit is the empty one."
+        )
     yield from found.prompts.notes
     if (accuracy := found.scores.intact_accuracy["test"]) < 0.6:
         way_out = "Check the answers." if found.judging.from_file else "It may not do this task."
@@ -136,9 +165,9 @@ def size_advice(entries: Sequence[Entry], option: Option) -> str:
     """Only a file with scores can change its size, and to no more edges than it scores."""
     edges = [entry for entry in entries if entry.circuit.level == "edge"]
     scored = [entry for entry in edges if entry.origin.get("scored_edges")]
-    fixed = [len(entry.circuit) for entry in edges if entry not in scored]
+    fixed = [entry.size for entry in edges if entry not in scored]
     now, most = (
-        {len(e.circuit) for e in scored},
+        {e.size for e in scored},
         min((e.origin["scored_edges"] for e in scored), default=0),
     )
     targets = [size for size in fixed or [min(now | {most})] if 0 < size <= most]

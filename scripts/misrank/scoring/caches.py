@@ -77,6 +77,16 @@ class Computed:
         return found
 
 
+class Some(NamedTuple):
+    """Of another cache's sequences, counted anew."""
+
+    cache: "Cache | Computed | Some"
+    sequences: np.ndarray
+
+    def read(self, sequences: Sequence[int]) -> Activations:
+        return self.cache.read(self.sequences[list(sequences)].tolist())
+
+
 def _take(stored: Any, rows: np.ndarray) -> np.ndarray:
     if isinstance(stored, np.ndarray):
         return stored[rows]

@@ -1,14 +1,17 @@
 """Score circuits as a shard's job does, but without any file."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from misrank.core.circuit import Circuit
+from misrank.core.interventions import Intervention
 from misrank.core.tolerance import Floats
 from misrank.models.model import Model
 from misrank.scoring.caches import Cache, Computed, bank_means, held
 from misrank.scoring.outputs import Metric, agreement, by_prompt
-from misrank.scoring.readouts import resampled_outputs, scores_of
+from misrank.scoring.readouts import read_outputs, scores_of
 from misrank.scoring.runs import run_circuits
 from misrank.scoring.scores import Scores
 from misrank.scoring.shard import Shard
@@ -29,20 +32,36 @@ class Scorer:
         report: Callable[[float], None],
     ) -> Scores:
         splits, shard = self.prompts.splits, Shard([circuit.identity for circuit in circuits], {})
-        means = held(bank_means(self.model, splits["bank"].tokens, self.batch_size))
+        means = self.means()
         cached: dict[str, CachedSplit] = {
-            name: self._cached(splits[name], means) for name in SCORED_SPLITS
+            name: self.cached(splits[name], means) for name in SCORED_SPLITS
         }
         run_circuits(circuits, cached, shard, report=report)
         return scores_of([shard], self.prompts, metrics)
 
-    def agreement(self, circuits: Sequence[Circuit], split: Split) -> list[Floats]:
-        """[circuit][prompt], under resampling, on any other prompts or donors of the same task."""
-        shard = Shard([circuit.identity for circuit in circuits], {})
-        run_circuits(circuits, {"more": self._cached(split, None)}, shard, ["resample"])
-        runs = resampled_outputs([shard], replace(self.prompts, splits={"more": split}), "more")
-        return [by_prompt(agreement, runs[identity]) for identity in shard.circuits]
+    def agreement(self, circuits: Sequence[Circuit], split: Split) -> Floats:
+        """[circuit, prompt], under resampling, on any other prompts or donors of the same task."""
+        return measure(circuits, self.cached(split), self.prompts)[0]
 
-    def _cached(self, split: Split, means: Cache | None) -> CachedSplit:
+    def means(self) -> Cache:
+        return held(bank_means(self.model, self.prompts.splits["bank"].tokens, self.batch_size))
+
+    def cached(self, split: Split, means: Cache | None = None) -> CachedSplit:
         cache, positions = Computed(self.model, split.sequences), self.prompts.positions
         return CachedSplit(self.model, split, positions, cache, means, self.batch_size)
+
+
+def measure(
+    circuits: Sequence[Circuit],
+    cached: CachedSplit,
+    prompts: FrozenPrompts,
+    intervention: Intervention = "resample",
+    metrics: Collection[Metric] = (agreement,),
+    report: Callable[[float], None] = lambda share: None,
+) -> Floats:
+    """[metric, circuit, prompt]. The split need not be one of the frozen ones."""
+    distinct = {circuit: index for index, circuit in enumerate(dict.fromkeys(circuits))}
+    shard, prompts = Shard([], {}), replace(prompts, splits={"own": cached.split})
+    run_circuits(list(distinct), {"own": cached}, shard, [intervention], report=report)
+    runs = (read_outputs(shard, prompts, "own", intervention, distinct[c]) for c in circuits)
+    return np.stack([[by_prompt(metric, run) for metric in metrics] for run in runs], axis=1)

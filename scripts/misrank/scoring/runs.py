@@ -27,7 +27,9 @@ def run_circuits(
 
     done = 0
     total = sum(
-        len(c.split) * (len(c.split.donors) + len(interventions) - 1) for c in splits.values()
+        len(cached.split) * (len(cached.split.donors) if intervention == "resample" else 1)
+        for cached in splits.values()
+        for intervention in interventions
     )
     for name, cached, rows in ((n, c, rows) for n, c in splits.items() for rows in c.blocks):
         intact = kept(cached, rows, cached.intact_logits(rows), "The intact model")

@@ -3,12 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.tolerance import Floats
+
+
+class Controls(NamedTuple):
+    """For one of a user's circuits: agreement on the test prompts, under resampling."""
+
+    complement: Floats  # [prompt]
+    random: Floats  # [random circuit, prompt]
+    random_complement: Floats  # [prompt]: the random circuits take turns, with the first donor
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Contexts that take their activations from caches instead of running the model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import assert_never
 
@@ -18,7 +18,7 @@ from misrank.engine.context import Context
 from misrank.engine.readout import Reader, Readout
 from misrank.engine.signals import Signals, constant
 from misrank.models.model import Model
-from misrank.scoring.caches import Cache, Computed
+from misrank.scoring.caches import Cache, Computed, Some
 from misrank.tasks.frozen import Split
 
 _LOGITS_AT_ONCE = 2**24  # for one circuit; the intact model's are held twice more, in float64
@@ -29,7 +29,7 @@ class CachedSplit:
     model: Model
     split: Split
     positions: list[int]
-    cache: Cache | Computed
+    cache: Cache | Computed | Some
     means: Cache | None
     batch_size: int | None
 
@@ -52,6 +52,11 @@ class CachedSplit:
         draws = self._replacements(intervention, rows, tokens.shape[1])
         intact = self._signals((np.arange(len(self.split)) if lenders is None else lenders)[rows])
         return [Context(self.model, tokens, draw, intact, self.batch_size) for draw in draws]
+
+    def part(self, rows: np.ndarray) -> "CachedSplit":
+        """Some of the prompts, each with its first donor."""
+        sequences = np.concatenate([rows, self.split.donors[0, rows]])
+        return replace(self, split=self.split.part(rows, 0), cache=Some(self.cache, sequences))
 
     def _replacements(self, intervention: Intervention, rows: slice, length: int) -> list[Signals]:
         """What takes the place of a source's output, in each draw."""

@@ -1,7 +1,7 @@
 """Take a circuit of the wanted size from each search's record."""
 
 from misrank.core.inventory import Entry
-from misrank.discovery.record import extract
+from misrank.discovery.record import extract, scored
 from misrank.runtime.job import Job, StepSettings
 from misrank.storage.circuits import write_entries
 from misrank.storage.searches import read_searches
@@ -18,5 +18,7 @@ def run(job: Job, settings: Settings) -> None:
     for seed, record in read_searches(job.input("searches"), graph, level).items():
         cost = {"steps": record.steps, "seconds": record.seconds, "stopped_by": record.stopped_by}
         origin = {"seed": seed, "target_size": size, **cost}
-        entries.append(Entry(job.wildcards["method"], extract(record, graph, level, size), origin))
+        circuit = extract(record, graph, level, size)
+        scores = scored(record, graph, level).of(circuit)
+        entries.append(Entry(job.wildcards["method"], circuit, origin, scores))
     write_entries(job.outputs["circuits"], graph, entries)

@@ -5,7 +5,7 @@ from typing import Literal
 from misrank.core.circuit import Level
 from misrank.core.inventory import anchors
 from misrank.runtime.job import Job, StepSettings
-from misrank.storage.circuit_files import read_entry
+from misrank.storage.circuit_files import Choice, read_entry
 from misrank.storage.circuits import write_entries
 
 
@@ -13,14 +13,13 @@ class Settings(StepSettings):
     method: Literal["reference", "user"]
     level: Level | None = None  # of the anchors
     name: str = ""
-    size: int | None = None
-    signed: bool = False
+    choice: Choice = Choice()
 
 
 def run(job: Job, settings: Settings) -> None:
     architecture, entries = job.architecture(), []
     if path := job.optional("circuit_file"):
-        how = settings.method, settings.name, settings.size, settings.signed
+        how = settings.method, settings.name, settings.choice
         entries.append(read_entry(path, architecture, *how))
     if settings.level:
         entries += anchors(architecture.graph, settings.level)

@@ -9,10 +9,12 @@ from misrank.storage.tables import read_table
 class Settings(StepSettings):
     metric: str
     titles: dict[str, str]
+    weights: dict[str, str]
     seeds: int
 
 
 def run(job: Job, settings: Settings) -> None:
     tables = {name: read_table(job.input(name)) for name in job.inputs if name != "texts"}
-    text = summary(tables, read_record(job.input("texts"))["texts"], **dict(settings))
+    texts = [read_record(path)["texts"] for path in job.inputs["texts"]]
+    text = summary(tables, texts, **dict(settings))
     job.outputs["summary"].write_text(text, encoding="utf-8")

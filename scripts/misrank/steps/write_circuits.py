@@ -1,13 +1,30 @@
-"""Write the circuits that a task's searches found, as text and as EAP-IG's JSON."""
+"""Write the circuits that a task's searches found, as text and as EAP-IG's JSON.
 
+Without a size there is no circuit, and the JSON has every edge.
+"""
+
+from misrank.core.circuit import Level
+from misrank.core.inventory import anchors
+from misrank.discovery.record import scored
 from misrank.runtime.job import Job, StepSettings
-from misrank.storage.circuit_files import write_json, write_text
+from misrank.storage.circuit_export import write_json, write_text
+from misrank.storage.circuits import read_entries
+from misrank.storage.searches import read_searches
 
 
-def run(job: Job, settings: StepSettings) -> None:
-    architecture = job.architecture()
-    for entry in job.entries():
-        if "seed" in entry.origin:
-            name = f"{entry.method}_{entry.origin['seed']}"
-            write_text(job.outputs[f"{name}_txt"], entry.circuit)
-            write_json(job.outputs[f"{name}_json"], entry.circuit, architecture)
+class Settings(StepSettings):
+    level: Level
+    methods: list[str]
+
+
+def run(job: Job, settings: Settings) -> None:
+    architecture, level = job.architecture(), settings.level
+    graph, entries = architecture.graph, read_entries(job.inputs.get("circuits", ()))
+    circuits = {(entry.method, entry.origin.get("seed")): entry.circuit for entry in entries}
+    for method, path in ((m, path) for m in settings.methods for path in job.inputs[m]):
+        for seed, record in read_searches(path, graph, level).items():
+            circuit = circuits.get((method, seed), anchors(graph, level)[1].circuit)
+            found = scored(record, graph, level)
+            write_json(job.outputs[f"{method}_{seed}_json"], circuit, found, architecture)
+            if text := job.outputs.get(f"{method}_{seed}_txt"):
+                write_text(text, circuit)

@@ -5,6 +5,7 @@ from misrank.analysis.comparison import Judging, compare
 from misrank.report.verdict import comparison_text
 from misrank.runtime.job import Job, StepSettings
 from misrank.runtime.results import TaskLabels, read_scored
+from misrank.storage.controls import read_controls
 from misrank.storage.further import read_further
 from misrank.storage.records import write_record
 from misrank.storage.tables import write_table
@@ -24,7 +25,8 @@ def run(job: Job, settings: Settings) -> None:
     for key, task in settings.tasks.items():
         further = read_further(path) if (path := job.optional(f"{key}_further")) else {}
         prompts = job.prompts(f"{key}_prompts")
-        found = compare(key, *read_scored(job, key), prompts, further, task.judging)
+        controls = read_controls(job.inputs.get(f"{key}_controls", ()))
+        found = compare(key, *read_scored(job, key), prompts, further, controls, task.judging)
         for name, rows in found.tables.items():
             tables[name] += [task.labels | row for row in rows]
         texts[task.task] = comparison_text(found)

@@ -1,18 +1,20 @@
-"""Circuits as text, and as the JSON and .pt files of EAP-IG and MIB."""
+"""Read circuits as text, and as the JSON and .pt files of EAP-IG and MIB."""
 
-import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from misrank.core.circuit import Circuit, Level, top_components
+from misrank.core.circuit import Circuit, Level
 from misrank.core.errors import MisrankError
 from misrank.core.graph import Graph
 from misrank.core.inventory import Entry
+from misrank.core.pruning import pruned
+from misrank.core.scored import ScoredGraph
 from misrank.models.architecture import Architecture
 from misrank.storage.home import workflow_folder
 from misrank.tasks.files.text import check_file, content_lines, parse_json, read_text
@@ -41,21 +43,76 @@ def level_of(path: Path) -> Level:
     return _level_of_lines(content_lines(read_text(path)))
 
 
+def listed_edges(path: Path) -> int:
+    """How many a plain list has, which needs no model either."""
+    if path.suffix.lower() in _CHECKPOINTS or (text := read_text(path)).lstrip().startswith("{"):
+        return 0
+    return len(lines := content_lines(text)) * (_level_of_lines(lines) == "edge")
+
+
 def _level_of_lines(lines: list[tuple[int, str]]) -> Level:
     return "head" if lines and not re.search(r"->|→|^\{", lines[0][1]) else "edge"
+
+
+class Choice(NamedTuple):
+    """How a circuit is taken from a file. A list of names has no `size` but its own."""
+
+    size: int | None = None
+    signed: bool = False
+    prune: bool = False
 
 
 def read_circuit(
     path: Path, architecture: Architecture, size: int | None = None, signed: bool = False
 ) -> Circuit:
-    """With `size`, a file that has scores gives its top edges. A list of names stays as it is."""
-    return read_entry(path, architecture, "user", "", size, signed).circuit
+    return read_entry(path, architecture, "user", "", Choice(size, signed)).circuit
 
 
 def read_entry(
-    path: Path, architecture: Architecture, method: str, name: str, size: int | None, signed: bool
+    path: Path, architecture: Architecture, method: str, name: str, choice: Choice
 ) -> Entry:
     """Its origin has `scored_edges`, the largest `size` that the file allows, if it allows any."""
+    circuit, scores = _read(path, architecture)
+    entry = Entry(method, circuit, {"name": name})
+    if scores is not None:
+        count = int((~np.isinf(scores)).sum())
+        if choice.size is None and not len(circuit):
+            raise MisrankError(
+                f"{path} has scores, but no edge is in its graph. Give `--size K` to take the top "
+                "K."
+            )
+        if choice.size is not None:
+            ranked = _ranked(path, circuit.graph, scores, ", or leave out `--size`")
+            if choice.size > count:
+                raise MisrankError(
+                    f"{path} scores {count:,} edges, which is fewer than {choice.size:,}. Lower "
+                    "`--size`."
+                )
+            circuit = ranked.top(choice.size, "signed" if choice.signed else "magnitude")
+        origin = {"name": name, "scored_edges": 0 if np.isnan(scores).any() else count}
+        entry = Entry(method, circuit, origin, _scored(circuit.graph, scores).of(circuit))
+    return with_pruning(entry) if choice.prune else entry
+
+
+def with_pruning(entry: Entry) -> Entry:
+    if not len(live := pruned(entry.circuit)):
+        raise MisrankError(
+            f"{entry.origin['name']} has no path from `input` to `logits`, so pruning would leave "
+            "nothing. Take a larger circuit, or don't prune."
+        )
+    return replace(entry, circuit=live, origin=entry.origin | {"size_before_pruning": entry.size})
+
+
+def read_graph(path: Path, architecture: Architecture) -> ScoredGraph | Circuit:
+    """For a curve. Scores that only say which edges are kept make a plain list."""
+    circuit, scores = _read(path, architecture)
+    if scores is None or (np.where(np.isinf(scores), 0, scores) == circuit.kept).all():
+        return circuit
+    return _ranked(path, circuit.graph, scores)
+
+
+def _read(path: Path, architecture: Architecture) -> tuple[Circuit, np.ndarray | None]:
+    """What a file keeps, and any scores by edge. An edge that has none gets an infinite one."""
     if (
         path.parent == _references()
         and path.stem in TASKS
@@ -70,47 +127,28 @@ def read_entry(
     elif (text := read_text(path)).lstrip().startswith("{") or path.suffix.lower() == ".json":
         scores, kept = _read_json(path, text, architecture)
     else:
-        return Entry(method, _read_names(path, text, architecture.graph), {"name": name})
-    circuit = _choose(path, architecture.graph, scores, kept, size, signed)
-    can_rank = _has_scores(scores) and not np.isnan(scores).any()
-    return Entry(
-        method, circuit, {"name": name, "scored_edges": can_rank * int(np.isfinite(scores).sum())}
-    )
-
-
-def _has_scores(scores: np.ndarray) -> bool:
-    return bool(np.nan_to_num(scores, nan=1, posinf=0).any())
-
-
-def _choose(
-    path: Path, graph: Graph, scores: np.ndarray, kept: np.ndarray, size: int | None, signed: bool
-) -> Circuit:
-    has_scores = _has_scores(scores)
+        return _read_names(path, text, architecture.graph), None
+    has_scores = np.nan_to_num(scores, nan=1, posinf=0).any()
     if not has_scores and not kept.any():
         raise MisrankError(
             f"{path} has no edge score and no edge in its graph: it has node scores only. "
             "Score its edges, or list its heads in a text file."
         )
-    if size is None or not has_scores:
-        if not kept.any():
-            raise MisrankError(
-                f"{path} has scores, but no edge is in its graph. Give `--size K` to take the top "
-                "K."
-            )
-        return Circuit(graph, "edge", kept)
+    return Circuit(architecture.graph, "edge", kept), scores if has_scores else None
+
+
+def _scored(graph: Graph, scores: np.ndarray) -> ScoredGraph:
+    return ScoredGraph(graph, "edge", np.where(np.isinf(scores), np.nan, scores))
+
+
+def _ranked(path: Path, graph: Graph, scores: np.ndarray, way_out: str = "") -> ScoredGraph:
     if np.isnan(scores).any():
         edge = graph.edge_names(graph.is_edge)[np.isnan(scores).argmax()]
         raise MisrankError(
             f"{path} has NaN scores ({np.isnan(scores).sum():,}, as for {edge}), so its edges "
-            "can't be ranked. Score them again, or leave out `--size`."
+            f"can't be ranked. Score them again{way_out}."
         )
-    if size > (count := int((~np.isinf(scores)).sum())):
-        raise MisrankError(
-            f"{path} scores {count:,} edges, which is fewer than {size:,}. Lower `--size`."
-        )
-    # Edges without a score rank last.
-    priority = np.where(np.isinf(scores), np.finfo(float).min, scores if signed else np.abs(scores))
-    return top_components(graph, "edge", priority, size)
+    return _scored(graph, scores)
 
 
 def _read_names(path: Path, text: str, graph: Graph) -> Circuit:
@@ -129,7 +167,7 @@ def _read_names(path: Path, text: str, graph: Graph) -> Circuit:
 
 
 def _check_shape(path: Path, config: object, a: Architecture) -> None:
-    ours = _config(a)
+    ours = eap_config(a)
     stated = config.items() if isinstance(config, Mapping) else ()
     theirs = ours | {key: value for key, value in stated if key in ours and value is not None}
     if theirs != ours:
@@ -143,7 +181,7 @@ def _check_shape(path: Path, config: object, a: Architecture) -> None:
         )
 
 
-def _config(a: Architecture) -> dict[str, Any]:
+def eap_config(a: Architecture) -> dict[str, Any]:
     layers = {"n_layers": a.n_layers, "n_heads": a.n_heads}
     return layers | {"parallel_attn_mlp": a.parallel, "d_model": a.d_model}
 
@@ -203,25 +241,3 @@ def _read_checkpoint(path: Path, architecture: Architecture) -> tuple[np.ndarray
             f"{list(graph.is_edge.shape)}. Check `--model`."
         )
     return np.where(np.isinf(scores), np.nan, scores)[graph.is_edge], kept[graph.is_edge] != 0
-
-
-def write_text(path: Path, circuit: Circuit) -> None:
-    size = f"{len(circuit)} {circuit.level}s"
-    header = f"# {circuit.identity}: {size} of a model with {circuit.graph}"
-    path.write_text("\n".join([header, *circuit.components]) + "\n")
-
-
-def write_json(path: Path, circuit: Circuit, architecture: Architecture) -> None:
-    """As EAP-IG reads it. An edge's score is 1 if it is kept, and otherwise 0."""
-    graph, mask = circuit.graph, circuit.mask
-    nodes = {"input": True} | {
-        node.name: bool(mask[node.source].any() or mask[:, node.receivers].any())
-        for node in graph.nodes
-    }
-    edges = zip(graph.edge_names(graph.is_edge), mask[graph.is_edge].tolist(), strict=True)
-    contents = {
-        "cfg": _config(architecture),
-        "nodes": {name: {"in_graph": used} for name, used in (nodes | {"logits": True}).items()},
-        "edges": {name: {"score": float(kept), "in_graph": kept} for name, kept in edges},
-    }
-    path.write_text(json.dumps(contents) + "\n")

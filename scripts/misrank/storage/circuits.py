@@ -17,6 +17,7 @@ def write_entries(path: Path, graph: Graph, entries: Sequence[Entry]) -> None:
     circuits = [
         {"method": entry.method, "identity": entry.circuit.identity, "origin": entry.origin}
         | {"level": entry.circuit.level, "components": entry.circuit.components}
+        | ({"scores": entry.scores} if entry.scores else {})
         for entry in entries
     ]
     FORMAT.write_json(path, {"graph": asdict(graph), "circuits": circuits})
@@ -29,5 +30,6 @@ def read_entries(paths: Iterable[Path]) -> list[Entry]:
         graph = Graph(**contents["graph"])
         for stored in contents["circuits"]:
             circuit = _BUILDERS[stored["level"]](graph, stored["components"])
-            entries.append(Entry(stored["method"], circuit, stored["origin"]))
+            scores = stored.get("scores", {})
+            entries.append(Entry(stored["method"], circuit, stored["origin"], scores))
     return entries

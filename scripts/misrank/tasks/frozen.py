@@ -1,6 +1,6 @@
 """Prompts once they are frozen: arrays that every circuit, method and intervention shares."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -38,6 +38,12 @@ class Split:
         for _ in range(len(self).bit_length()):
             ring, ahead = np.minimum(ring, ring[ahead]), ahead[ahead]
         return np.unique(ring, return_inverse=True)[1]
+
+    def part(self, rows: NDArray[np.int64], draw: int) -> "Split":
+        """Some of the prompts, followed by their donors of one draw."""
+        sequences = self.sequences[np.concatenate([rows, self.donors[draw, rows]])]
+        own = self.stratum[rows], self.options[rows], self.positive[rows]
+        return Split(sequences, np.arange(len(rows))[None] + len(rows), *own)
 
     def with_rings(self, draws: int) -> "Split":
         """The same prompts, with each other as donors. One alone in its stratum is left out."""
@@ -78,3 +84,25 @@ class FrozenPrompts:
     semantic_agreement: bool
     notes: list[str] = field(default_factory=list)  # on how a user's file was read
     donors: Donors = "same_split"
+
+    @property
+    def scored(self) -> list[Split]:
+        """A file that was read for curves has all of them in `test`."""
+        return [self.splits[name] for name in SCORED_SPLITS if name in self.splits]
+
+    def units(self) -> NDArray[np.int64]:
+        """[prompt], through all scored splits."""
+        units = np.empty(0, np.int64)
+        for split in self.scored:
+            units = np.append(units, units.max(initial=-1) + 1 + split.units(self.donors))
+        return units
+
+    def for_curves(self) -> "FrozenPrompts":
+        """Intervals need many units, so rings take the place of donors from a whole split."""
+        if self.donors != "same_split":
+            return self
+        scored = {name: self.splits[name] for name in SCORED_SPLITS}
+        rings: dict[str, Split] = {
+            name: own.with_rings(len(own.donors)) for name, own in scored.items()
+        }
+        return replace(self, splits={**self.splits, **rings}, donors="rings")

@@ -15,13 +15,14 @@ from misrank.storage.circuit_files import is_shipped
 from misrank.storage.home import workflow_folder
 from misrank.storage.locks import lock_for_run
 from misrank.storage.provenance import Ledger
-from misrank.workflow.config import DRAWN_PROMPTS, first_sample
+from misrank.workflow.config import CURVE_PROMPTS, DRAWN_PROMPTS, curve_sample, first_sample
 from misrank.workflow.folder import check_folder
 from misrank.workflow.preflight import preflight
 from misrank.workflow.run import IN_COMPARE, show_findings
 from misrank.workflow.study import Study
 
-_MARK = "# Written by `misrank compare`, which will overwrite it. `misrank run` here repeats it.\n"
+_MARK = "# Written by `misrank {}`, which will overwrite it. `misrank run` here repeats it.\n"
+_DISCOVERY_SHARE = 0.25  # of a file's prompts, for the methods that `curve` runs
 _SAYS_WHERE = ("-c", "--cores", "-j", "--jobs", "--profile", "-e", "--executor")
 
 
@@ -57,8 +58,10 @@ def run(arguments: Sequence[str]) -> int:
     return _snakemake([*arguments[:end], *more, *arguments[end:]])
 
 
-def compare(arguments: Namespace) -> int:
+def answer(arguments: Namespace) -> int:
+    """`compare` or `curve`: a study of one task, whose config is written for the user."""
     out, config = arguments.out, arguments.out / "config.yaml"
+    mark = _MARK.format(arguments.command)
     if bool(arguments.prompts) == bool(arguments.task):
         raise MisrankError("Give either `--prompts FILE`, or `--task NAME` for a built-in task.")
     if set(str(out.absolute())) & set("{}"):
@@ -67,11 +70,12 @@ def compare(arguments: Namespace) -> int:
         )
     if out.exists() and not out.is_dir():
         raise MisrankError(f"{out} is a file. Name a folder for `--out`.")
-    is_ours = config.is_file() and config.read_bytes().startswith(_MARK.encode())
+    is_ours = config.is_file() and config.read_bytes().startswith(mark.encode())
     taken = [n for n in ("config.yaml", "tables", "report.html", "models") if (out / n).exists()]
     if taken and not is_ours:
         raise MisrankError(
-            f"{out / taken[0]} is not from `misrank compare`. Name another folder for `--out`."
+            f"{out / taken[0]} is not from `misrank {arguments.command}`. Name another folder for "
+            "`--out`."
         )
     # A refusal must leave the folder as it is.
     check_folder(Ledger(out))
@@ -79,7 +83,7 @@ def compare(arguments: Namespace) -> int:
     with lock_for_run(out):  # from before the config is written until the verdict is shown
         with atomic(config) as temporary:
             values = yaml.safe_dump(_config(arguments, out.resolve()), sort_keys=False)
-            temporary.write_text(_MARK + values, encoding="utf-8")
+            temporary.write_text(mark + values, encoding="utf-8")
         with chdir(out):
             options = ["--cores", arguments.cores, "--quiet", "rules", "host"]
             status = _snakemake(options, in_compare=True)
@@ -96,28 +100,46 @@ def _config(arguments: Namespace, working: Path) -> dict[str, object]:
         normal = os.path.normpath(path)  # links keep their names
         return normal if Path(path).is_absolute() else os.path.relpath(normal, working)
 
-    circuits = {os.path.abspath(path): seen(path) for path in arguments.circuits}  # noqa: PTH100
+    def circuit(path: str | None) -> str | None:
+        return path if is_shipped(path) else seen(path)
+
+    files = {os.path.abspath(path): circuit(path) for path in arguments.circuits}  # noqa: PTH100
     task = {
         "model": seen(arguments.model) if Path(arguments.model).is_dir() else arguments.model,
-        "circuits": list(circuits.values()),
-        **{key: seen(getattr(arguments, key)) for key in ("prompts", "reference", "seen")},
-        **{key: getattr(arguments, key) for key in ("size", "signed", "answers", "dtype")},
-        "edits": False,
+        **{key: seen(getattr(arguments, key)) for key in ("prompts", "seen")},
+        **{key: getattr(arguments, key) for key in ("task", "answers", "dtype")},
     }
-    config: dict[str, object] = {
-        "results": ".",
-        "tasks": ["compare"],
-        "user_tasks": {"compare": task},
-    }
-    if is_shipped(arguments.reference):
-        task["reference"] = arguments.reference
-    if arguments.task or arguments.max_prompts is not None:
-        most = DRAWN_PROMPTS if arguments.max_prompts is None else arguments.max_prompts
-        task |= {"task": arguments.task, "max_prompts": most}
-        config["prompts"] = first_sample(most)
+    name, most = arguments.command, arguments.max_prompts
+    config: dict[str, object] = {"results": ".", "tasks": [name], "user_tasks": {name: task}}
     if arguments.margin is not None:
         config["decisions"] = {"margin": arguments.margin}
+    if name == "curve":
+        task |= {"graphs": list(files.values()), "methods": arguments.methods}
+        if arguments.methods and arguments.prompts:
+            task["discovery_share"] = _DISCOVERY_SHARE
+        return config | _curve_sections(arguments)
+    task |= {"circuits": list(files.values()), "reference": circuit(arguments.reference)}
+    task |= {key: getattr(arguments, key) for key in ("size", "signed", "prune")} | {"edits": False}
+    if arguments.task or most is not None:
+        task["max_prompts"] = most = DRAWN_PROMPTS if most is None else most
+        config["prompts"] = first_sample(most)
     return config
+
+
+def _curve_sections(arguments: Namespace) -> dict[str, object]:
+    if not (arguments.circuits or arguments.methods):
+        raise MisrankError(
+            "Give `--circuits` with files that have scores, or `--methods`, or both."
+        )
+    given = {key: getattr(arguments, key) for key in ("shares", "interventions", "q_level")}
+    curves = {"methods": True} | {key: own for key, own in given.items() if own is not None}
+    sections: dict[str, object] = {"curves": curves, "discovery": {"seeds": [810]}}
+    if arguments.task:
+        count = CURVE_PROMPTS if arguments.max_prompts is None else arguments.max_prompts
+        sections["prompts"] = curve_sample(count).model_dump()
+    elif arguments.max_prompts is not None:
+        raise MisrankError("`--max-prompts` needs `--task`. All of a file's prompts are scored.")
+    return sections
 
 
 def _snakemake(arguments: Sequence[str], in_compare: bool = False) -> int:

@@ -39,6 +39,8 @@ MAX_PROMPTS = 10_000  # in a split
 MAX_CANDIDATES = 1_200  # of a task; its pairs grow with the square
 MAX_DRAWS = 20_000
 MAX_CIRCUITS = 100  # of a user, in one task
+MAX_SHARES = 100  # on a curve
+CURVE_PROMPTS = 200  # that a curve on a built-in task draws, by default
 DRAWN_PROMPTS = 2_000  # the most that a comparison on a built-in task draws, by default
 
 
@@ -85,11 +87,22 @@ Band = Annotated[Any, PlainValidator(_band)]
 
 def first_sample(max_prompts: int) -> dict[str, int]:
     """The sizes of the splits with which a comparison on a built-in task starts."""
+    return dict.fromkeys(["validation", "test", "bank"], min(Prompts().test, _half(max_prompts)))
+
+
+def curve_sample(prompts: int) -> Prompts:
+    """For curves on a built-in task. As in MIB, each prompt has one counterfactual donor."""
+    half, bank = _half(prompts), first_sample(prompts)["bank"]
+    own = {"donors": "counterfactual", "donor_draws": 1}
+    return validate(Prompts, {"validation": prompts - half, "test": half, "bank": bank, **own})
+
+
+def _half(max_prompts: int) -> int:
     if not (isinstance(max_prompts, Integral) and 10 <= max_prompts <= 2 * MAX_PROMPTS):
         raise MisrankError(
             f"The most prompts to draw can be 10 to {2 * MAX_PROMPTS:,}, not {max_prompts!r}."
         )
-    return dict.fromkeys(["validation", "test", "bank"], min(Prompts().test, max_prompts // 2))
+    return max_prompts // 2
 
 
 class Edits(Section):
@@ -124,6 +137,23 @@ def _margin(value: float) -> float:
 
 class Decisions(Section):
     margin: Annotated[Number, AfterValidator(_margin)] = 0.02
+
+
+Share = Annotated[Number, Field(gt=0, le=1)]
+Shown = Annotated[str, one_of(INTERVENTIONS)]
+
+
+def _with_resample(chosen: list[str]) -> list[str]:
+    return [name for name in INTERVENTIONS if name in ("resample", *chosen)]  # which Q needs
+
+
+class Curves(Section):
+    methods: bool = False
+    shares: Annotated[
+        list[Share], Field(min_length=2, max_length=MAX_SHARES), NoRepeats, AfterValidator(sorted)
+    ] = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0]
+    interventions: Annotated[list[Shown], AfterValidator(_with_resample)] = ["resample"]
+    q_level: Share = 0.9
 
 
 Tolerance = Annotated[Number, Field(ge=0)]
@@ -167,6 +197,8 @@ class UserTask(Section):
     circuits: Annotated[list[FileName], NoRepeats, Field(max_length=MAX_CIRCUITS)] = []
     size: Positive | None = None
     signed: bool = False
+    prune: bool = False
+    graphs: Annotated[list[FileName], NoRepeats, Field(max_length=MAX_CIRCUITS)] = []
     edits: bool = True
     methods: Annotated[list[Annotated[str, one_of(METHODS)]], NoRepeats] = []
     dtype: Dtype | None = None
@@ -179,6 +211,8 @@ class UserTask(Section):
             raise ValueError(
                 "has `seen`, `discovery_share` or `answers`, which need a file of `prompts`"
             )
+        if self.prune and self.reference and (self.edits or self.methods):
+            raise ValueError("has `prune`, which would change the size that its reference gives")
         if self.prompts and self.max_prompts:
             raise ValueError("has `max_prompts`, which needs a built-in `task` to draw them from")
         return self
@@ -209,14 +243,13 @@ def _descending(levels: list[float]) -> list[float]:
 
 
 Pool = Annotated[str, one_of([*GIVEN_POOLS, *METHODS])]
-Level = Annotated[Number, Field(gt=0, le=1)]
 
 
 class Restoration(Section):
     pools: Annotated[list[Pool], NoRepeats] = list(METHODS)
     min_deficit_pp: Number = Field(default=0.5, ge=0, le=100)
     seed: Seed = 0
-    levels: Annotated[list[Level], Distinct, AfterValidator(_descending)] = [0.8, 0.4, 0.2, 0.1]
+    levels: Annotated[list[Share], Distinct, AfterValidator(_descending)] = [0.8, 0.4, 0.2, 0.1]
     attempts: Whole = Field(default=5, ge=1, le=1000)
     groups: Grouping = "layer"
 
@@ -281,6 +314,7 @@ class Config(Section):
     analysis: Analysis = Analysis()
     bootstrap: Bootstrap = Bootstrap()
     decisions: Decisions = Decisions()
+    curves: Curves = Curves()
     restoration: Restoration = Restoration()
     replication: Replication = Replication()
     suites: Suites = Suites()

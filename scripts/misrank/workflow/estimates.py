@@ -100,6 +100,23 @@ def shard(study: Study, wildcards: Any, input: Any) -> Need:
     return _Passes(study[wildcards.task], input).need(circuits * runs, held=2)
 
 
+def controls(study: Study, wildcards: Any, input: Any) -> Need:
+    """A complement, with all its edges to add up, costs up to two passes."""
+    return _Passes(study[wildcards.task], input).need(2 * (study.config.prompts.donor_draws + 3), 2)
+
+
+def attribution(study: Study, wildcards: Any, input: Any) -> Need:
+    return _Passes(study[wildcards.task], input).need(28, held=4)
+
+
+def curve(study: Study, wildcards: Any, input: Any) -> Need:
+    """Both rankings, on up to two splits."""
+    plan, config = study[wildcards.task], study.config
+    seeds = len(plan.discovery_blocks[wildcards.block]) if "searches" in input.keys() else 1  # noqa: SIM118
+    draws = config.prompts.donor_draws if wildcards.intervention == "resample" else 1
+    return _Passes(plan, input).need(4 * seeds * draws * (len(config.curves.shares) + 1), held=3)
+
+
 def further(study: Study, wildcards: Any, input: Any) -> Need:
     """Under both kinds of donor, if no pair is decided early."""
     plan, prompts = study[wildcards.task], study.config.prompts
@@ -149,13 +166,13 @@ def _resampling(study: Study, plan: TaskPlan) -> Need:
 
 def tables(study: Study, wildcards: Any, input: Any) -> Need:
     """Any pair may misrank in half of its cells, and then takes a row."""
-    cells = len(INTERVENTIONS) * len(study.metrics)
-    rows = cells / 2 * sum(_candidates(study, p)[1] for p in study.plans.values())
-    draws = max(_resampling(study, plan).size for plan in study.plans.values())  # for the regret
+    cells, plans = len(INTERVENTIONS) * len(study.metrics), [study[task] for task in study.tasks]
+    rows = cells / 2 * sum(_candidates(study, p)[1] for p in plans)
+    draws = max((_resampling(study, plan).size for plan in plans), default=0)  # for the regret
     return Need(600 * rows + draws, 1e-4 * rows)
 
 
-_ON_DEVICE = (cache, shard, further, search, restoration)
+_ON_DEVICE = (cache, shard, controls, attribution, curve, further, search, restoration)
 # A model that can't be fetched should say so before any heavy work. Then the longest jobs start, so
 # that a run does not end with one core on such a job and the others idle.
 _FETCH, _LONG = 2, 1
@@ -166,6 +183,9 @@ DEMANDS = {
     "validate_closure": Demand(closure),
     **dict.fromkeys(["cache_mean_bank", "cache_activations", "cache_redrawn"], Demand(cache, True)),
     "score_circuits": Demand(shard, True),
+    "attribute_edges": Demand(attribution, True),
+    "score_controls": Demand(controls, True),
+    **dict.fromkeys(["score_graph", "score_search"], Demand(curve, True, _LONG)),
     "score_further": Demand(further, True, _LONG),
     "score_redrawn": Demand(shard, True, _LONG),
     "search_circuits": Demand(search, True, _LONG),

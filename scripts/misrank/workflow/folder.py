@@ -20,6 +20,7 @@ _STORED = ("models", "tasks", "cohorts")
 PUBLISHED = [
     *("summary.txt", "report.html", "figures/restoration.png"),
     *(f"figures/{kind}/*.png" for kind in ("bands", "methods", "scatter")),
+    *(f"figures/{kind}/*/*.png" for kind in ("circuits", "curves", "graphs")),
     *(f"tables/{name}.csv" for name in TABLES),
     *(f"replication/{name}.csv" for name in ("counterfactual_q", "greater_than_samples")),
     *("replication/replication.csv", "replication/replication.png"),

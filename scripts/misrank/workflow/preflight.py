@@ -13,6 +13,7 @@ from misrank.storage.provenance import Ledger, Recipe
 from misrank.tasks.frozen import SCORED_SPLITS
 from misrank.tasks.registry import SHAPES
 from misrank.workflow.config import Config
+from misrank.workflow.curves import CurvePlan
 from misrank.workflow.study import Study
 from misrank.workflow.task_plan import TaskPlan
 
@@ -27,7 +28,7 @@ def preflight(study: Study, results: Path, pending: Iterable[Recipe] | None = No
     needed = 0
     for plan in study.plans.values():
         extent = _check_task(study, plan, results)
-        if pending is None or plan.key in growing:
+        if plan.compares and (pending is None or plan.key in growing):
             stored = sum(path.stat().st_size for path in results.glob(f"tasks/{plan.key}/**/*.h5"))
             needed += max(0, _cache_bytes(study.config, plan, extent) - stored)
     existing = next(filter(Path.exists, (results.absolute(), *results.absolute().parents)))
@@ -61,7 +62,7 @@ def _check_task(study: Study, plan: TaskPlan, results: Path) -> _Extent:
     if not plan.user:
         return extent
     from misrank.models.outline import outline
-    from misrank.storage.circuit_files import read_circuit
+    from misrank.storage.circuit_files import Choice, read_entry, read_graph
     from misrank.tasks.base import Materials, build_task
     from misrank.tasks.files.dealing import NO_DISCOVERY_PROMPTS
     from misrank.tasks.files.prompts import Reading, freeze_file
@@ -75,14 +76,22 @@ def _check_task(study: Study, plan: TaskPlan, results: Path) -> _Extent:
     if not (found := outline(str(results / export) if use_export else plan.source)):
         return extent._replace(architecture=None)
     architecture, tokenizer = found
+    choice = Choice(plan.user.size, plan.user.signed, plan.user.prune)
     for path in filter(None, [plan.user.reference, *plan.user.circuits]):
-        read_circuit(Path(path), architecture, plan.user.size, plan.user.signed)
+        read_entry(Path(path), architecture, "user", path, choice)
+    for graph in plan.graph_files.values():
+        read_graph(graph, architecture)
     if not plan.user.prompts:
         words = word_lists(study.checkout, plan.spec.word_lists)
         build_task(plan.spec.builder, Materials(plan.key, architecture, tokenizer, words))
         return extent._replace(architecture=architecture)
 
     files = Path(plan.user.prompts), Path(plan.user.seen) if plan.user.seen else None
+    if plan.key in (curves := CurvePlan(study)).tasks:
+        whole = Reading(**curves.reading_settings(plan.key)["reading"])
+        freeze_file(*files, whole, tokenizer, architecture)
+    if not (plan.compares or plan.discovery.methods):
+        return extent
     reading = Reading(**study.reading_settings(plan.key)["reading"])
     splits = freeze_file(*files, reading, tokenizer, architecture).splits
     if plan.discovery.methods and "discovery" not in splits:

@@ -23,7 +23,7 @@ class Study:
         self._check_folders()
         plans = [plan_task(self.config, name) for name in self.config.tasks]
         self.plans = {plan.key: plan for plan in plans}
-        self.tasks = list(self.plans)
+        self.tasks = [plan.key for plan in plans if plan.compares]  # the others have only curves
         self.going_further = self.where(lambda plan: plan.goes_further)
         self.titles = {plan.name: plan.spec.title for plan in plans}
         self.sources = {p.model: p.source for p in plans if p.spec.suite != "interpbench"}
@@ -36,7 +36,7 @@ class Study:
         return self.plans[task]
 
     def where(self, condition: Callable[[TaskPlan], object]) -> list[str]:
-        return [task for task, plan in self.plans.items() if condition(plan)]
+        return [task for task in self.tasks if condition(self[task])]
 
     def of_suite(self, suite: str) -> list[str]:
         return self.where(lambda plan: plan.spec.suite == suite)
@@ -79,12 +79,29 @@ class Study:
         return files
 
     def found_circuits(self, task: str) -> dict[str, str]:
-        discovery = self[task].discovery
+        discovery, suffixes = self[task].discovery, ["txt"] * self[task].compares + ["json"]
         return {
             f"{method}_{seed}_{suffix}": self.path(f"circuits/{task}/{method}_{seed}.{suffix}")
             for method in discovery.methods
             for seed in discovery.seeds
-            for suffix in ("txt", "json")
+            for suffix in suffixes
+        }
+
+    def search_files(self, task: str) -> dict[str, list[str]]:
+        """By method."""
+        plan = self[task]
+        return {
+            method: [
+                self.path(f"tasks/{task}/discovery/{method}/{b}.h5") for b in plan.discovery_blocks
+            ]
+            for method in plan.discovery.methods
+        }
+
+    def control_files(self, tasks: Iterable[str]) -> dict[str, list[str]]:
+        return {
+            f"{task}_controls": [self.path(f"tasks/{task}/controls/{s}.h5") for s in shards]
+            for task in tasks
+            if (shards := self[task].own_shards)
         }
 
     def restoration_files(self) -> list[str]:
@@ -153,10 +170,15 @@ class Study:
         own: Settings = {"method": shard.partition("/")[0]}
         if is_reference:
             own["level"] = plan.spec.level
-        if plan.user and (path := self.circuit_file(task, shard)):
-            name = short_name(path, plan.circuit_files.values()) + " (reference)" * is_reference
-            own |= {"name": name, **plan.user.model_dump(include={"size", "signed"})}
+        if plan.user and self.circuit_file(task, shard):
+            choice = plan.user.model_dump(include={"size", "signed", "prune"})
+            own |= {"name": self.circuit_name(task, shard), "choice": choice}
         return own
+
+    def circuit_name(self, task: str, shard: str) -> str:
+        path, among = self.circuit_file(task, shard), self[task].circuit_files.values()
+        assert path is not None
+        return short_name(path, among) + " (reference)" * (shard == "reference")
 
     def search_settings(self, task: str, method: str) -> Settings:
         spec, options = self[task].spec, getattr(self[task].discovery, method).model_dump()

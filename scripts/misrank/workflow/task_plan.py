@@ -10,6 +10,7 @@ from typing import Any
 
 from misrank.core.errors import MisrankError
 from misrank.discovery.registry import METHODS
+from misrank.report.labels import task_label
 from misrank.storage.circuit_files import level_of, locate
 from misrank.tasks.files.prompt_file import read_prompt_file
 from misrank.tasks.files.text import check_file
@@ -48,6 +49,7 @@ class TaskPlan:
     edit_seeds: list[int]
     discovery: Searches
     donors: str  # of prompts from a template
+    traces_methods: bool  # whether they get curves
 
     @property
     def key(self) -> str:
@@ -55,8 +57,22 @@ class TaskPlan:
         return slug(self.name)
 
     @property
+    def label(self) -> str:
+        return task_label(self.spec.title, self.weights)
+
+    @property
     def dtype(self) -> str:
         return (self.user and self.user.dtype) or self.suite.dtype
+
+    @property
+    def compares(self) -> bool:
+        """Whether it has circuits of a given size. Otherwise it has only curves."""
+        found = self.discovery.methods and (self.discovery.size or self._has_reference)
+        return bool(self.edits or self.circuit_files or found)
+
+    @property
+    def _has_reference(self) -> bool:
+        return not self.user or bool(self.user.reference)
 
     @property
     def edits(self) -> bool:
@@ -95,8 +111,18 @@ class TaskPlan:
     @cached_property
     def circuit_files(self) -> dict[str, Path]:
         """A user's circuits, by the name of each one's shard."""
-        paths = list(map(Path, self.user.circuits if self.user else ()))
-        return {slug(short_name(path, paths), path.stem): path for path in paths}
+        return _by_slug(self.user.circuits if self.user else ())
+
+    @cached_property
+    def graph_files(self) -> dict[str, Path]:
+        """Likewise, the files for its curves."""
+        return _by_slug(self.user.graphs if self.user else ())
+
+    @property
+    def own_shards(self) -> list[str]:
+        """Those of a user's circuits. A reference is one only if there is another."""
+        own = [f"user/{name}" for name in self.circuit_files]
+        return ["reference"] * bool(own and self._has_reference) + own
 
     def blocks(self, method: str) -> dict[str, Any]:
         """The seeds of each shard, by its name. Appending a seed leaves full blocks alone."""
@@ -125,7 +151,10 @@ def plan_task(config: Config, name: str) -> TaskPlan:
     user, discovery = config.user_tasks.get(name), config.searches(name)
     if user and user.reference:
         user = user.model_copy(update={"reference": str(locate(user.reference))})
-    spec = _user_spec(name, user, discovery) if user else TASKS[name]
+    if user:
+        own = {key: [str(locate(f)) for f in getattr(user, key)] for key in ("circuits", "graphs")}
+        user = user.model_copy(update=own)
+    spec = _user_spec(name, user, discovery, config.curves.methods) if user else TASKS[name]
     suite = config.suites.interpbench if spec.suite == "interpbench" else config.suites.human
     source = str(Path(config.models.folders.get(spec.model, spec.model)).expanduser())
     model, weights = slug(spec.model), "published"
@@ -137,24 +166,33 @@ def plan_task(config: Config, name: str) -> TaskPlan:
         model = name.replace("case", "stand-in") if weights == "stand-in" else name
     donors = "rings" if user and config.prompts.donors == "same_split" else config.prompts.donors
     seeds = config.edits.seeds
-    return TaskPlan(name, spec, user, model, source, weights, suite, seeds, discovery, donors)
+    found = discovery, donors, config.curves.methods
+    return TaskPlan(name, spec, user, model, source, weights, suite, seeds, *found)
+
+
+def _by_slug(names: Iterable[str]) -> dict[str, Path]:
+    paths = list(map(Path, names))
+    return {slug(short_name(path, paths), path.stem): path for path in paths}
 
 
 def _files(user: UserTask) -> list[Path]:
-    return [Path(p) for p in (user.prompts, user.seen, user.reference, *user.circuits) if p]
+    names = user.prompts, user.seen, user.reference, *user.circuits, *user.graphs
+    return [Path(name) for name in names if name]
 
 
-def _user_spec(name: str, user: UserTask, discovery: Searches) -> TaskSpec:
+def _user_spec(name: str, user: UserTask, discovery: Searches, traces: bool) -> TaskSpec:
     for path in _files(user):
         check_file(path)
-    if discovery.methods and not (user.reference or discovery.size):
+    needs_size = discovery.methods and (user.circuits or not traces)
+    if needs_size and not (user.reference or discovery.size):
         raise MisrankError(
-            f"The task {name!r} has no reference to give discovery its size. Set its `size`."
+            f"The task {name!r} has no reference to give discovery its size. Set its `size`, or "
+            "choose one from the curves that `curves.methods` gives a task without `circuits`."
         )
-    if not (user.circuits or discovery.methods or (user.reference and user.edits)):
+    if not (user.circuits or user.graphs or discovery.methods or (user.reference and user.edits)):
         raise MisrankError(
-            f"The task {name!r} has nothing to compare. Give it `circuits`, `methods` or a "
-            "`reference`."
+            f"The task {name!r} has nothing to compare. Give it `circuits`, `graphs`, `methods` "
+            "or a `reference`."
         )
     objective = "pd" if user.answers == "greater_than" else "ld"
     base = TASKS[user.task] if user.task else TaskSpec("", "", attribution_objective=objective)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import groupby, permutations
 from pathlib import Path
 
@@ -36,21 +37,16 @@ def deal(
     path: Path, prompts: Sequence[Encoded], seed: int, discovery_share: float, donor_draws: int
 ) -> tuple[dict[str, Split], list[str]]:
     """The splits, and notes for the user."""
-    shuffled = sorted(prompts, key=lambda p: hashlib.sha256(f"{seed} {p.tokens}".encode()).digest())
-    fewest = 1 if prompts[0].donor else 2  # without a donor of its own, a prompt needs a partner
+    shuffled, fewest = _shuffled(prompts, seed), _fewest(prompts)
     dealt = {name: [p for p in shuffled if p.split == name] for name in SPLITS}
     notes = []
     name: str
     for group in _strata(p for p in shuffled if not p.split):
-        _deal_group(group, dealt, seed, discovery_share, fewest)
+        _deal_group(group, dealt, seed, discovery_share)
     if not dealt["bank"] and any(p.split in SCORED_SPLITS for p in prompts):
         notes.append("No prompt is marked `bank`, so a fifth of the others serve as the bank.")
         for name in SCORED_SPLITS:
-            groups, dealt[name] = _strata(dealt[name]), []
-            for group in groups:
-                count = _bank_count(group, dealt["bank"])
-                dealt["bank"] += group[:count]
-                dealt[name] += group[count:]
+            dealt[name] = _beyond_the_bank(dealt[name], dealt["bank"])
 
     bank_lengths = {len(prompt.tokens) for prompt in dealt["bank"]}
     for name in ("discovery", *SCORED_SPLITS):
@@ -63,7 +59,46 @@ def deal(
                 break
             dealt[few] = [p for own in _strata(dealt[few] + group) for p in own]
             dealt[many] = [p for own in groups if own is not group for p in own]
-    scored_lengths = {len(prompt.tokens) for name in SCORED_SPLITS for prompt in dealt[name]}
+    sizes = " and ".join(f"{len(dealt[name])} {name}" for name in SCORED_SPLITS)
+    return _finish(path, prompts, dealt, notes, sizes, seed, donor_draws)
+
+
+def deal_whole(
+    path: Path,
+    prompts: Sequence[Encoded],
+    seed: int,
+    discovery_share: float,
+    donor_draws: int,
+    needs_bank: bool,
+) -> tuple[dict[str, Split], list[str]]:
+    """For curves: all that is not for discovery or the bank, as the one split `test`."""
+    shuffled = _shuffled(prompts, seed)
+    marked = {name: [p for p in shuffled if p.split == name] for name in ("discovery", "bank")}
+    scored, bank = [p for p in shuffled if p.split in SCORED_SPLITS], marked["bank"]
+    for group in _strata(p for p in shuffled if not p.split):
+        scored += group[(count := _discovery_count(group, discovery_share)) :]
+        marked["discovery"] += group[:count]
+    aside = {p.row for own in marked.values() for p in own}
+    if needs_bank and not bank:
+        scored = _beyond_the_bank(scored, bank)
+    lengths = {len(prompt.tokens) for prompt in (bank if needs_bank else scored)}
+    groups = (g for g in _strata(scored) if len(g) >= _fewest(g) and len(g[0].tokens) in lengths)
+    dealt = {"test": [p for group in groups for p in group], "bank": bank * needs_bank}
+    open_ = [replace(p, split="discovery") if p.row in aside else p for p in prompts]
+    return _finish(path, open_, dealt, [], f"{len(dealt['test'])} scored", seed, donor_draws)
+
+
+def _finish(
+    path: Path,
+    prompts: Sequence[Encoded],
+    dealt: dict[str, list[Encoded]],
+    notes: list[str],
+    sizes: str,
+    seed: int,
+    donor_draws: int,
+) -> tuple[dict[str, Split], list[str]]:
+    scored = [dealt[name] for name in SCORED_SPLITS if name in dealt]
+    scored_lengths = {len(prompt.tokens) for own in scored for prompt in own}
     dealt["bank"] = [
         p for g in _strata(dealt["bank"]) for p in g if len(p.tokens) in scored_lengths
     ]
@@ -74,8 +109,7 @@ def deal(
             "Prompts left out for lack of partners of their length and stratum, to be their "
             f"donors and their bank: {len(left_out)}, in {listed(left_out)}."
         )
-    sizes = " and ".join(f"{len(dealt[name])} {name}" for name in SCORED_SPLITS)
-    if (smallest := min(len(dealt[name]) for name in SCORED_SPLITS)) < 2:
+    if (smallest := min(map(len, scored))) < 2:
         raise MisrankError(
             f"{path} gives only {sizes} prompts, of {len(prompts)} distinct ones. Give at least a "
             "dozen that are not marked as seen, with several of each length in tokens."
@@ -90,6 +124,30 @@ def deal(
     return splits, notes
 
 
+def _shuffled(prompts: Iterable[Encoded], seed: int) -> list[Encoded]:
+    return sorted(prompts, key=lambda p: hashlib.sha256(f"{seed} {p.tokens}".encode()).digest())
+
+
+def _fewest(prompts: Sequence[Encoded]) -> int:
+    """In a group. Without a donor of its own, a prompt needs a partner."""
+    return 1 if prompts[0].donor else 2
+
+
+def _discovery_count(group: Sequence[Encoded], share: float) -> int:
+    count = round(share * len(group))
+    return count if count >= _fewest(group) else 0
+
+
+def _beyond_the_bank(prompts: Iterable[Encoded], bank: list[Encoded]) -> list[Encoded]:
+    """Those that are left, once each group has added its part to the bank."""
+    left = []
+    for group in _strata(prompts):
+        count = _bank_count(group, bank)
+        bank += group[:count]
+        left += group[count:]
+    return left
+
+
 def _bank_count(group: Sequence[Encoded], bank: Sequence[Encoded]) -> int:
     """A fifth of a group, and at least one while the bank has none of its length."""
     is_first = all(len(prompt.tokens) != len(group[0].tokens) for prompt in bank)
@@ -97,17 +155,12 @@ def _bank_count(group: Sequence[Encoded], bank: Sequence[Encoded]) -> int:
 
 
 def _deal_group(
-    group: list[Encoded],
-    dealt: dict[str, list[Encoded]],
-    seed: int,
-    discovery_share: float,
-    fewest: int,
+    group: list[Encoded], dealt: dict[str, list[Encoded]], seed: int, discovery_share: float
 ) -> None:
     """Other groups have no say in this, so that a new row moves only a few of its neighbours."""
-    if (count := round(discovery_share * len(group))) >= fewest:
-        dealt["discovery"] += group[:count]
-        group = group[count:]
-    if group:
+    count, fewest = _discovery_count(group, discovery_share), _fewest(group)
+    dealt["discovery"] += group[:count]
+    if group := group[count:]:
         count = _bank_count(group, dealt["bank"])
         dealt["bank"] += group[:count]
         first, second = stream(seed, "sides", *_stratum(group[0])).permutation(SCORED_SPLITS)
@@ -134,7 +187,4 @@ def _split(name: str, prompts: Sequence[Encoded], seed: int, donor_draws: int) -
 def discovery_sample(pool: Split, seed: int, size: int) -> Split:
     """Up to `size` of a file's discovery prompts, each with one of its donors."""
     chosen = np.sort(stream(seed, "discovery sample").permutation(len(pool))[:size])
-    donors = pool.donors[seed % len(pool.donors)]
-    sequences = pool.sequences[np.concatenate([chosen, donors[chosen]])]
-    own = pool.stratum[chosen], pool.options[chosen], pool.positive[chosen]
-    return Split(sequences, np.arange(len(chosen))[None] + len(chosen), *own)
+    return pool.part(chosen, seed % len(pool.donors))

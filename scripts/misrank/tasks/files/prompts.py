@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from tokenizers import Tokenizer
 
 from misrank.models.architecture import Architecture
-from misrank.tasks.files.dealing import deal
+from misrank.tasks.files.dealing import deal, deal_whole
 from misrank.tasks.files.encoding import encode_prompts
 from misrank.tasks.files.prompt_file import PromptFile, read_prompt_file
 from misrank.tasks.frozen import Donors, FrozenPrompts
@@ -17,6 +17,7 @@ class Reading(NamedTuple):
     seed: int
     discovery_share: float
     donor_draws: int
+    purpose: Literal["splits", "curves", "curves with a bank"] = "splits"
 
 
 def freeze_file(
@@ -41,6 +42,9 @@ def freeze_rows(
     tokenizer.no_padding()
     prompts, notes = encode_prompts(file, tokenizer, architecture, reading.answers, seen)
     dealing = reading.seed, reading.discovery_share, reading.donor_draws
-    splits, more = deal(file.path, prompts, *dealing)
+    if reading.purpose == "splits":
+        splits, more = deal(file.path, prompts, *dealing)
+    else:
+        splits, more = deal_whole(file.path, prompts, *dealing, reading.purpose != "curves")
     donors: Donors = "counterfactual" if file.has_donors else "rings"
     return FrozenPrompts(splits, [-1], reading.answers == "greater_than", notes + more, donors)

@@ -1,0 +1,28 @@
+use rule step as attribute_edges with:
+    """Score the edges, to draw a large circuit that came without scores."""
+    input:
+        model_files(),
+        prompts=lambda w: CACHES["prompts"] if study[w.task].compares else curves.prompts(w.task),
+    output:
+        attribution=TASK / "attribution.h5",
+    params:
+        settings=lambda w: study.model_settings(w.task),
+
+
+# A rule for each task, since its outputs depend on its circuits.
+for step, more, by_task in (
+    ("draw_circuits", {}, DRAWN_CIRCUITS),
+    ("draw_graphs", {"q_level": cfg.curves.q_level}, DRAWN_GRAPHS),
+):
+    for key, own in by_task.items():
+
+        use rule step as draw with:
+            name:
+                f"{step}_{key.replace('-', '_')}"
+            input:
+                **own.inputs,
+            output:
+                **own.outputs,
+            params:
+                step=step,
+                settings={"titles": own.titles} | more,

@@ -1,0 +1,50 @@
+"""A score for each component, from which a circuit of any size can be taken."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, get_args
+
+import numpy as np
+
+from misrank.core.circuit import Circuit, Level, component_names
+from misrank.core.graph import Graph
+from misrank.core.tolerance import Floats
+
+Ranking = Literal["magnitude", "signed"]
+RANKINGS: tuple[Ranking, ...] = get_args(Ranking)
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredGraph:
+    graph: Graph
+    level: Level
+    scores: Floats  # [component]; NaN where it has none, and then it ranks last
+    smallest: int = 0  # a search that was cut short has no order among this many at the top
+
+    def top(self, size: int, ranking: Ranking) -> Circuit:
+        """Ties break by name."""
+        kept = np.zeros(len(self.scores), dtype=bool)
+        kept[np.lexsort((self._by_name, -self._priority(ranking)))[:size]] = True
+        return Circuit(self.graph, self.level, kept)
+
+    def tied(self, size: int, ranking: Ranking) -> int:
+        """How many of the top ones rank no higher than the best that is left out."""
+        descending = -np.sort(-self._priority(ranking))
+        return int(np.isin(descending[:size], descending[size : size + 1]).sum())
+
+    def of(self, circuit: Circuit) -> dict[str, float]:
+        """The scores that a circuit's components have, by name."""
+        own = circuit.kept & ~np.isnan(self.scores)
+        return dict(zip(self._names[own].tolist(), self.scores[own].tolist(), strict=True))
+
+    def _priority(self, ranking: Ranking) -> Floats:
+        scores = np.abs(self.scores) if ranking == "magnitude" else self.scores
+        return np.where(np.isnan(scores), -np.inf, scores)
+
+    @cached_property
+    def _names(self) -> np.ndarray:
+        return np.array(component_names(self.graph, self.level))
+
+    @cached_property
+    def _by_name(self) -> np.ndarray:
+        return self._names.argsort().argsort()

@@ -1,0 +1,1 @@
+"""Pictures of one circuit, and of the difference between two."""

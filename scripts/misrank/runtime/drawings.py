@@ -1,0 +1,32 @@
+"""What the steps that draw circuits have in common."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from misrank.discovery.record import scored
+from misrank.report.drawing.choice import Side
+from misrank.report.drawing.figure import circuit_figure
+from misrank.report.style import save
+from misrank.runtime.job import Job, StepSettings
+from misrank.storage.searches import read_searches
+
+
+class DrawingSettings(StepSettings):
+    titles: list[str]  # of the inputs `circuit_0` and so on
+
+
+def save_drawings(job: Job, sides: Sequence[Side]) -> None:
+    """Each circuit alone, and the first against each of the others."""
+    if path := job.optional("attribution"):
+        graph = sides[0].circuit.graph
+        ours = scored(read_searches(path, graph, "edge")[0], graph, "edge")
+        sides = [
+            side
+            if side.scores or side.circuit.level == "head"
+            else replace(side, scores=ours.of(side.circuit), is_lent=True)
+            for side in sides
+        ]
+    for place, side in enumerate(sides):
+        save(circuit_figure([side]), job.outputs[f"alone_{place}"])
+        if place:
+            save(circuit_figure([sides[0], side]), job.outputs[f"against_{place}"])

@@ -1,0 +1,46 @@
+"""A scored graph's circuits, from small to large, with each prompt's scores."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from misrank.core.circuit import Circuit
+from misrank.core.pruning import pruned
+from misrank.core.scored import RANKINGS, ScoredGraph
+from misrank.core.tolerance import Floats
+
+LISTED = "listed"  # in place of a ranking, for a circuit that has no scores
+
+
+class Point(NamedTuple):
+    ranking: str
+    share: float
+    size: int
+    live_size: int
+    tied: int  # how many of its components were chosen by their names alone
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Under one intervention."""
+
+    source: ScoredGraph | Circuit
+    points: list[Point]
+    metrics: list[str]
+    values: Floats  # [metric, point, prompt]
+    empty: Floats  # [metric, prompt]
+    intact: Floats
+
+
+def cuts(source: ScoredGraph | Circuit, shares: Sequence[float]) -> Iterator[tuple[Point, Circuit]]:
+    """MIB's circuits: the top of each ranking, pruned. Listed heads count by their edges."""
+    if isinstance(source, Circuit):
+        edges = Circuit(source.graph, "edge", source.mask[source.graph.is_edge])
+        live = pruned(edges)
+        yield Point(LISTED, float(edges.kept.mean()), len(edges), len(live), 0), live
+        return
+    for ranking in RANKINGS:
+        for share in shares:
+            if (size := int(share * len(source.scores))) >= source.smallest:
+                live = pruned(source.top(size, ranking))
+                yield Point(ranking, share, size, len(live), source.tied(size, ranking)), live

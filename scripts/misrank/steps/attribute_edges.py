@@ -1,0 +1,28 @@
+"""A short run of EAP-IG, by which to draw large circuits that came without scores.
+
+It takes test prompts, which is harmless since no result depends on it.
+"""
+
+import numpy as np
+import torch
+
+from misrank.discovery import eap_ig
+from misrank.discovery.objectives import objective
+from misrank.discovery.problem import Problem
+from misrank.runtime.job import Job
+from misrank.runtime.models import ModelSettings, open_model
+from misrank.storage.searches import write_searches
+from misrank.tasks.files.dealing import discovery_sample
+
+PROMPTS, STEPS = 40, 5
+
+
+def run(job: Job, settings: ModelSettings) -> None:
+    model, prompts = open_model(job, settings), job.prompts()
+    split = discovery_sample(prompts.splits["test"], 0, PROMPTS)
+    name = "pd" if prompts.semantic_agreement else "ld" if split.options.size else "kl"
+    ids = torch.from_numpy(split.tokens), torch.from_numpy(split.sequences[split.donors[0]])
+    loss = objective(name, model, split, prompts.positions)
+    problem = Problem(model, *ids, prompts.positions, loss, batch_size=job.batch_size)
+    record = eap_ig.search(problem, np.random.default_rng(0), STEPS)
+    write_searches(job.outputs["attribution"], model.graph, "edge", {0: record})

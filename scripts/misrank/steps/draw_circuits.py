@@ -1,0 +1,11 @@
+"""Draw a task's circuits, and how they differ."""
+
+from misrank.report.drawing.choice import Side
+from misrank.runtime.drawings import DrawingSettings, save_drawings
+from misrank.runtime.job import Job
+
+
+def run(job: Job, settings: DrawingSettings) -> None:
+    entries = (job.entries(f"circuit_{place}")[0] for place in range(len(settings.titles)))
+    both = zip(settings.titles, entries, strict=True)
+    save_drawings(job, [Side(title, entry.circuit, entry.scores) for title, entry in both])

@@ -1,0 +1,22 @@
+"""Draw a task's curves under one intervention."""
+
+from misrank.report.curves import curve_figure
+from misrank.report.style import save
+from misrank.runtime.job import Job, StepSettings
+from misrank.storage.tables import read_table
+
+
+class Settings(StepSettings):
+    task: str
+    title: str
+    titles: list[tuple[str, str]]  # of each curve
+    q_level: float
+
+
+def run(job: Job, settings: Settings) -> None:
+    curves = read_table(job.input("curves"))
+    if len(curves := curves[curves["task"] == settings.task]):
+        curves = curves[curves["intervention"] == job.wildcards["intervention"]]
+    figure = curve_figure(curves, dict(settings.titles), settings.q_level)
+    figure.supxlabel(settings.title, fontsize=10, color="0.25")
+    save(figure, job.outputs["figure"])

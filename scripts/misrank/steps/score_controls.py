@@ -1,0 +1,14 @@
+"""Score the complement of one of a user's circuits, and random circuits of its size."""
+
+from misrank.runtime.job import Job
+from misrank.runtime.models import ModelSettings
+from misrank.runtime.splits import open_splits
+from misrank.scoring.controls import score_controls
+from misrank.storage.controls import write_controls
+
+
+def run(job: Job, settings: ModelSettings) -> None:
+    entry = job.entries()[0]  # a reference comes before its anchors
+    with open_splits(job, settings) as splits:
+        controls = score_controls(entry, splits["test"], job.prompts())
+    write_controls(job.outputs["controls"], entry.circuit.identity, controls)

@@ -1,0 +1,39 @@
+"""Score the circuits of one graph's curve, or of a block of a method's seeds."""
+
+from misrank.core.circuit import Circuit, Level
+from misrank.core.interventions import Intervention
+from misrank.core.scored import ScoredGraph
+from misrank.discovery.record import scored
+from misrank.runtime.job import Job, Progress
+from misrank.runtime.models import ModelSettings, open_model
+from misrank.scoring.curves import sweep
+from misrank.scoring.in_memory import Scorer
+from misrank.scoring.sweep import Sweep
+from misrank.storage.circuit_files import read_graph
+from misrank.storage.searches import read_searches
+from misrank.storage.sweeps import write_sweeps
+
+
+class Settings(ModelSettings):
+    shares: list[float]
+    intervention: Intervention
+    level: Level | None = None  # of a search
+
+
+def run(job: Job, settings: Settings) -> None:
+    model, sources = open_model(job, settings), dict[str, ScoredGraph | Circuit]()
+    if level := settings.level:
+        for seed, record in read_searches(job.input("searches"), model.graph, level).items():
+            sources[str(seed)] = scored(record, model.graph, level)
+    else:
+        sources["file"] = read_graph(job.input("graph"), model.architecture)
+    scorer = Scorer(model, job.prompts().for_curves(), job.batch_size)
+    progress = Progress(len(sources), "curve" if len(sources) == 1 else "curves")
+    sweeps: dict[str, Sweep] = {}
+
+    def report(share: float) -> None:
+        progress.reach((len(sweeps) + share) / len(sources))
+
+    for name, source in sources.items():
+        sweeps[name] = sweep(scorer, source, settings.shares, settings.intervention, report)
+    write_sweeps(job.outputs["sweeps"], sweeps)

@@ -1,0 +1,40 @@
+"""Write circuits as text, and as the JSON that EAP-IG and MIB read."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from misrank.core.circuit import Circuit
+from misrank.core.scored import ScoredGraph
+from misrank.models.architecture import Architecture
+from misrank.storage.circuit_files import eap_config
+
+
+def write_text(path: Path, circuit: Circuit) -> None:
+    size = f"{len(circuit)} {circuit.level}s"
+    header = f"# {circuit.identity}: {size} of a model with {circuit.graph}"
+    path.write_text("\n".join([header, *circuit.components]) + "\n")
+
+
+def write_json(
+    path: Path, circuit: Circuit, found: ScoredGraph, architecture: Architecture
+) -> None:
+    """Heads' scores go to their nodes, and an edge's is then 1 if it is kept and otherwise 0."""
+    graph, mask = circuit.graph, circuit.mask
+    used = {"input": True} | {
+        node.name: bool(mask[node.source].any() or mask[:, node.receivers].any())
+        for node in graph.nodes
+    }
+    nodes: dict[str, Any] = {name: {"in_graph": own} for name, own in used.items()}
+    kept, scores = mask[graph.is_edge], found.scores
+    if found.level == "head":
+        for head, score in zip(graph.heads, scores.tolist(), strict=True):
+            nodes[head.name]["score"] = score
+        scores = kept.astype(float)
+    edges = zip(graph.edge_names(graph.is_edge), scores.tolist(), kept.tolist(), strict=True)
+    contents = {
+        "cfg": eap_config(architecture),
+        "nodes": nodes | {"logits": {"in_graph": True}},
+        "edges": {name: {"score": score, "in_graph": own} for name, score, own in edges},
+    }
+    path.write_text(json.dumps(contents) + "\n")
