@@ -29,6 +29,7 @@ format: $(READY)
 bench: $(READY) .venv-peer/installed
 	$(BIN)/python benchmarks/compare.py $(PEER)/python $(ARGS)
 	$(BIN)/python benchmarks/restoration.py
+	$(BIN)/python benchmarks/curves.py
 
 # Needs no download and no installation of misrank: make bench-engine BIN=/usr/bin READY=
 bench-engine: $(READY)

@@ -33,7 +33,7 @@ use rule step as score_search with:
         sweeps=SWEEPS / "{method}/{block}.h5",
     params:
         step="score_curve",
-        settings=lambda w: curves.scoring_settings(w) | {"level": study[w.task].spec.level},
+        settings=curves.scoring_settings,
 
 
 use rule step as write_curves with:

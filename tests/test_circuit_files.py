@@ -10,7 +10,9 @@ import torch
 
 from fuzzing import mutations
 from misrank import MisrankError
-from misrank.storage.circuit_files import level_of, read_circuit, write_json, write_text
+from misrank.core.scored import ScoredGraph
+from misrank.storage.circuit_export import write_json, write_text
+from misrank.storage.circuit_files import level_of, read_circuit, read_graph
 from small import SMALL, make_circuit
 from test_interpbench import Touch
 
@@ -113,7 +115,15 @@ def test_what_we_write_reads_back(tmp_path):
     for architecture in (SMALL, replace(SMALL, parallel=True), replace(SMALL, d_mlp=0)):
         for circuit in filter(len, (make_circuit(rng, architecture.graph) for _ in range(8))):
             write_text(text, circuit)
-            write_json(graph, circuit, architecture)
+            scores = rng.normal(size=len(circuit.kept))
+            write_json(
+                graph, circuit, ScoredGraph(circuit.graph, circuit.level, scores), architecture
+            )
+            if circuit.level == "edge":
+                assert (read_graph(graph, architecture).scores == scores).all()
+            else:
+                nodes = json.loads(graph.read_text())["nodes"]
+                assert [nodes[head.name]["score"] for head in circuit.graph.heads] == list(scores)
             assert read_circuit(text, architecture) == circuit and level_of(text) == circuit.level
             assert (read_circuit(graph, architecture).mask == circuit.mask).all()
 

@@ -77,7 +77,7 @@ def test_the_tutorial(installed, tiny_export, tmp_path):
 
     before = caches()
     installed(folder, *second, warm=True)
-    assert before.items() < caches().items() and len(caches()) == len(before) + 1
+    assert before.items() < caches().items() and len(caches()) == len(before) + 2
 
     files = {path: path.read_bytes() for path in folder.glob("verdict/**/*.*") if path.is_file()}
     (folder / "prompts.csv").write_text("text\nHello\n")

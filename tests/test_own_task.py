@@ -112,7 +112,7 @@ def test_the_report_is_whole_and_offline(own_study):
         "The worst pairs",
     ]
     assert all(link.startswith(("#", "data:")) for link in re.findall('(?:src|href)="(.*?)"', page))
-    assert page.count("<img") == 6 and page.count("Provenance:") == page.count('class="sortable"')
+    assert page.count("<img") == 11 and page.count("Provenance:") == page.count('class="sortable"')
     assert f"{own_study.table('misranked_pairs')['deficit_pp'].max():.1f} points lost" in page
 
 
@@ -122,6 +122,7 @@ def test_a_users_file_counts_by_its_contents(own_study, tmp_path):
     (copy.folder / FILE).write_text((TUTORIAL / "without_movers.txt").read_text())
     pending = copy.pending("tables")
     rules = "read_circuit score_circuits compute_scores find_pairs bootstrap_pairs write_tables"
+    rules += " score_controls"
     rules += " write_verdicts find_cases select_cohort restore_cases write_restoration_tables"
     assert pending == dict.fromkeys(rules.split(), 1)
     assert documented_reruns("One of your circuit files") == MODEL_RULES & pending.keys()

@@ -12,7 +12,7 @@ from misrank.core.graph import Graph
 from misrank.core.inventory import Entry
 from misrank.core.tolerance import Tolerance
 from misrank.report.verdict import as_flag, comparison_text, size_advice
-from misrank.scoring.scores import Scores
+from misrank.scoring.scores import Controls, Scores
 from misrank.storage.tables import read_table, write_table
 from misrank.tasks.splits import Dealer
 from worlds import Numbers
@@ -30,13 +30,16 @@ def compare(q, kl_gaps=(0, 0, 0), further=None, methods=("user", "user"), **judg
         Entry(method, Circuit.from_heads(GRAPH, heads), {"name": name})
         for method, heads, name in zip(methods, HEADS, ["a", "b", "big"], strict=False)
     ]
+    entries.append(Entry("full", Circuit.from_nodes(GRAPH, GRAPH.sources)))
+    q = [*q, 1]
     values = {split: np.zeros((3, 2, len(q), 100)) for split in ("validation", "test")}
     for own in values.values():
         own[0, 1] = np.broadcast_arrays(*q, NOISE)[:-1]
     values["validation"][:, 0, 0] = np.broadcast_arrays(*kl_gaps, NOISE)[:3]
     identities, mistakes = [entry.circuit.identity for entry in entries], np.arange(100) < 4
     scores = Scores(identities, ["kl", "agreement"], values, {"test": 0.96}, mistakes)
-    given = entries, scores, PROMPTS, further or {}, JUDGING._replace(**judging)
+    controls = dict.fromkeys(identities, Controls(0.25 + 0 * NOISE, np.zeros((3, 100)), NOISE + 1))
+    given = entries, scores, PROMPTS, further or {}, controls, JUDGING._replace(**judging)
     found = comparison.compare("x", *given)
     tables = {name: pd.DataFrame(rows) for name, rows in found.tables.items()}
     return tables, " ".join(comparison_text(found).split())
@@ -93,7 +96,7 @@ def test_faithfulness_is_not_judged_without_a_better_circuit(q, margin, decision
 
 
 def scored(*q):
-    return Scored(PROMPTS.splits["test"], np.broadcast_to(np.array(q)[:, None], (2, 100)))
+    return Scored(PROMPTS.splits["test"], np.broadcast_to(np.array([*q, 1])[:, None], (3, 100)))
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from misrank.analysis.cells import Row
 from misrank.analysis.estimates import Estimate, Units
 from misrank.core.interventions import Intervention
 from misrank.core.tolerance import Floats, Tolerance
-from misrank.scoring.sweep import LISTED, Point, Sweep
+from misrank.scoring.sweep import Point, Sweep
 
 Sweeps = Mapping[str, Mapping[Intervention, Sequence[Sweep]]]  # by name; a method has one a seed
 
@@ -112,13 +112,13 @@ def curves_of(sweeps: Sweeps, units: Units, tracing: Tracing) -> Iterator[Curve]
         agreement = base.values[base.metrics.index("agreement")]
         for ranking in dict.fromkeys(point.ranking for point in base.points):
             at = [index for index, point in enumerate(base.points) if point.ranking == ranking]
-            level = "edge" if ranking == LISTED else base.source.level
+            points = [base.points[index] for index in at]
             for intervention, own in means.items():
                 for m, metric in enumerate(own.metrics):
                     labels = {"name": name, "ranking": ranking}
                     labels |= {"intervention": intervention, "metric": metric}
                     arrays = own.values[m, at], own.empty[m], own.intact[m], agreement[at]
-                    yield Curve(labels, level, [own.points[i] for i in at], *arrays, units, tracing)
+                    yield Curve(labels, base.level, points, *arrays, units, tracing)
 
 
 def _averaged(seeds: Sequence[Sweep]) -> Sweep:

@@ -4,7 +4,7 @@ from misrank.core.circuit import Circuit
 
 
 def pruned(circuit: Circuit) -> Circuit:
-    """Under resampling it runs as the circuit does. Heads are always on a path."""
+    """Under resampling it runs as the circuit does. A kept head is always on a path."""
     if circuit.level == "head":
         return circuit
     graph, mask = circuit.graph, circuit.mask
@@ -14,3 +14,10 @@ def pruned(circuit: Circuit) -> Circuit:
     for node in reversed(graph.nodes):
         mask[:, node.receivers] &= mask[node.source].any()
     return Circuit(graph, "edge", mask[graph.is_edge])
+
+
+def as_edges(circuit: Circuit) -> Circuit:
+    """Heads become the live edges that they run."""
+    if circuit.level == "edge":
+        return circuit
+    return pruned(Circuit(circuit.graph, "edge", circuit.mask[circuit.graph.is_edge]))

@@ -57,8 +57,9 @@ def _answers(found: Traced, areas: pd.DataFrame, titles: Mapping[str, str]) -> I
         yield f"Averaged over the sizes, {answer(row | {'same_computation': False}, titles)}"
     if len(rows) > MOST_PAIRS:
         yield f"The table `curve_decisions` has all {len(rows):,} pairs."
+    whole = {row["size"]: "the whole model" for row in found.tables["curves"] if row["share"] == 1}
     sizes = (
-        f"{'none' if pd.isna(size) else f'{size:,}'} for {titles[name]}"
+        f"{'none' if pd.isna(size) else whole.get(size, f'{size:,}')} for {titles[name]}"
         for name, size in zip(own["name"], own["size_for_q"], strict=True)
     )
     yield (
@@ -87,8 +88,10 @@ def _sizes(points: pd.DataFrame, found: Traced, titles: Mapping[str, str]) -> It
             rows.append([f"{100 * share:g}%", f"{size:,}", *(cells.get(n, "") for n in names)])  # type: ignore[operator]
         yield text_table(rows)
     if listed := points[points["ranking"] == LISTED].to_dict("records"):
-        rows = [[titles[row["name"]], f"{row['size']:,}", _q(row)] for row in listed]
-        yield text_table([["without scores", "edges", "Q"], *rows])
+        rows = [
+            [titles[row["name"]], counted(row["size"], row["level"]), _q(row)] for row in listed
+        ]
+        yield text_table([["without scores", "size", "Q"], *rows])
 
 
 def _q(row: Mapping[object, float]) -> str:

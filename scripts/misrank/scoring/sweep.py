@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from misrank.core.circuit import Circuit
+from misrank.core.circuit import Circuit, Level
 from misrank.core.pruning import pruned
 from misrank.core.scored import RANKINGS, ScoredGraph
 from misrank.core.tolerance import Floats
@@ -30,14 +30,14 @@ class Sweep:
     values: Floats  # [metric, point, prompt]
     empty: Floats  # [metric, prompt]
     intact: Floats
+    level: Level = "edge"  # in which its sizes are counted
 
 
 def cuts(source: ScoredGraph | Circuit, shares: Sequence[float]) -> Iterator[tuple[Point, Circuit]]:
-    """MIB's circuits: the top of each ranking, pruned. Listed heads count by their edges."""
+    """MIB's circuits: the top of each ranking, pruned."""
     if isinstance(source, Circuit):
-        edges = Circuit(source.graph, "edge", source.mask[source.graph.is_edge])
-        live = pruned(edges)
-        yield Point(LISTED, float(edges.kept.mean()), len(edges), len(live), 0), live
+        live = pruned(source)
+        yield Point(LISTED, float(source.kept.mean()), len(source), len(live), 0), live
         return
     for ranking in RANKINGS:
         for share in shares:

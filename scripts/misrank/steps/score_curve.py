@@ -17,14 +17,14 @@ from misrank.storage.sweeps import write_sweeps
 class Settings(ModelSettings):
     shares: list[float]
     intervention: Intervention
-    level: Level | None = None  # of a search
+    level: Level  # of the methods that have curves
 
 
 def run(job: Job, settings: Settings) -> None:
     model, sources = open_model(job, settings), dict[str, ScoredGraph | Circuit]()
-    if level := settings.level:
-        for seed, record in read_searches(job.input("searches"), model.graph, level).items():
-            sources[str(seed)] = scored(record, model.graph, level)
+    if searches := job.optional("searches"):
+        for seed, record in read_searches(searches, model.graph, settings.level).items():
+            sources[str(seed)] = scored(record, model.graph, settings.level)
     else:
         sources["file"] = read_graph(job.input("graph"), model.architecture)
     scorer = Scorer(model, job.prompts().for_curves(), job.batch_size)
@@ -35,5 +35,6 @@ def run(job: Job, settings: Settings) -> None:
         progress.reach((len(sweeps) + share) / len(sources))
 
     for name, source in sources.items():
-        sweeps[name] = sweep(scorer, source, settings.shares, settings.intervention, report)
+        given = settings.shares, settings.intervention, report, settings.level
+        sweeps[name] = sweep(scorer, source, *given)
     write_sweeps(job.outputs["sweeps"], sweeps)

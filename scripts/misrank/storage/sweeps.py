@@ -19,7 +19,9 @@ def write_sweeps(path: Path, sweeps: Mapping[str, Sweep]) -> None:
     with hdf5.create(path, FORMAT) as file:
         for name, sweep in sweeps.items():
             group, source = file.create_group(name), sweep.source
-            group.attrs.update(asdict(source.graph) | {"level": source.level})
+            group.attrs.update(
+                asdict(source.graph) | {"level": source.level, "counts": sweep.level}
+            )
             if isinstance(source, Circuit):
                 hdf5.put(group, "kept", source.kept, "component")
             else:
@@ -46,5 +48,6 @@ def read_sweeps(paths: Iterable[Path]) -> list[Sweep]:
                 numbers = (group[key][...].tolist() for key in Point._fields[1:])
                 points = list(map(Point, hdf5.texts(group, "ranking"), *numbers))
                 metrics = hdf5.texts(group, "metrics")
-                sweeps.append(Sweep(source, points, metrics, **hdf5.fields(group, _AXES)))
+                arrays = hdf5.fields(group, _AXES)
+                sweeps.append(Sweep(source, points, metrics, **arrays, level=facts["counts"]))
     return sweeps

@@ -49,7 +49,13 @@ class CurvePlan:
         return own | {"reading": own["reading"] | {"purpose": purpose}}
 
     def scoring_settings(self, wildcards: Any) -> Settings:
-        own = {"shares": self._config.shares, "intervention": wildcards.intervention}
+        plan = self._study[wildcards.task]
+        level = plan.spec.level if plan.traces_methods and plan.discovery.methods else "edge"
+        own = {
+            "shares": self._config.shares,
+            "intervention": wildcards.intervention,
+            "level": level,
+        }
         return self._study.model_settings(wildcards.task) | own
 
     def table_settings(self) -> Settings:

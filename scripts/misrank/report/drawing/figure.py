@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from misrank.core.circuit import Circuit
+from misrank.core.pruning import as_edges
 from misrank.core.wording import counted
 from misrank.report.drawing.choice import MOST_EDGES, Side
 from misrank.report.drawing.edges import Legend, draw_edges
@@ -21,12 +21,13 @@ def circuit_figure(sides: Sequence[Side], most: int = MOST_EDGES) -> Figure:
     figure, legend = Figure(), Legend()
     axes = figure.add_axes((0, 0, 1, 1), frame_on=False)
     sizes = (counted(len(side.circuit), side.circuit.level) for side in sides)
-    title = " against ".join(f"{s.name} ({size})" for s, size in zip(sides, sizes, strict=True))
+    title = ", against ".join(f"{s.name}, {size}" for s, size in zip(sides, sizes, strict=True))
     if all(side.circuit.level == "head" for side in sides):
         caption = draw_heads(axes, sides)
     else:
         axes.set_axis_off()
-        legend, caption = draw_edges(axes, sides := list(map(_as_edges, sides)), most)
+        sides = [replace(side, circuit=as_edges(side.circuit)) for side in sides]
+        legend, caption = draw_edges(axes, sides, most)
     if len(sides) == 2:
         a, b = (side.circuit.kept for side in sides)
         names = [*(f"only in {side.name}" for side in sides), "in both"]
@@ -45,8 +46,3 @@ def circuit_figure(sides: Sequence[Side], most: int = MOST_EDGES) -> Figure:
     above = 1 + (0.1 + 0.3 * bool(legend)) / height
     figure.text(0.5, above, fill(title, letters * 3 // 4), ha="center", va="bottom", size=12)
     return figure
-
-
-def _as_edges(side: Side) -> Side:
-    graph, mask = side.circuit.graph, side.circuit.mask
-    return replace(side, circuit=Circuit(graph, "edge", mask[graph.is_edge]))
