@@ -14,7 +14,10 @@ dependencies:
       - Jinja2==3.1.6
       - matplotlib==3.11.2
       - numpy==2.4.6
+      - openpyxl==3.1.5
       - pandas==3.1.2
+      - psutil==7.2.2
+      - pyarrow==27.0.0
       - pydantic==2.14.4
       - rich==15.0.0
       - safetensors==0.8.0

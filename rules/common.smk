@@ -1,4 +1,4 @@
-from misrank.analysis.tables import CURVES, TABLES as EVERY_TABLE
+from misrank.analysis.tables import CURVES, ROWS, TABLES as EVERY_TABLE
 from misrank.core.interventions import INTERVENTIONS
 from misrank.discovery.registry import METHODS
 from misrank.paper.greater_than import VARIED_DONORS
@@ -16,10 +16,11 @@ RESULTS = study.results
 TASK = RESULTS / "tasks/{task}"
 REDRAWN = TASK / "redrawn/{seed}_{donors}"  # a task's prompts under another seed or other donors
 TABLES = RESULTS / "tables"
+FROM_FILES = [key for key, task in study.plans.items() if not task.spec.builder]
 ALL_TABLES = [
     TABLES / f"{name}.csv"
     for name, own in EVERY_TABLE.items()
-    if (curves.tasks if own.rule == CURVES else study.tasks)
+    if {CURVES: curves.tasks, ROWS: FROM_FILES}.get(own.rule, study.tasks)
 ]
 CACHES = {
     "prompts": TASK / "prompts.h5",
@@ -32,7 +33,7 @@ CASES = study.of_suite("interpbench")
 EDITED = study.where(lambda task: task.edits)
 DISCOVERING = [key for key, task in study.plans.items() if task.discovery.methods]
 TEMPLATE_TASKS = study.pattern(key for key, task in study.plans.items() if task.spec.builder)
-FILE_TASKS = study.pattern(key for key, task in study.plans.items() if not task.spec.builder)
+FILE_TASKS = study.pattern(FROM_FILES)
 DRAWN_CIRCUITS, DRAWN_GRAPHS = drawings.of_circuits(study), drawings.of_curves(study, curves)
 
 

@@ -11,6 +11,27 @@ use rule step as read_prompts with:
         given=lambda w: study[w.task].user.model_dump(include={"prompts", "seen"}),
 
 
+use rule step as list_rows with:
+    """List every row of those files, with what became of it."""
+    input:
+        **{
+            f"{task}_{kind}": path
+            for task in FROM_FILES
+            for kind, path in study.exported(task, "architecture", "tokenizer").items()
+        },
+    output:
+        **tables_of("list_rows"),
+    params:
+        settings={
+            "tasks": [[key, study[key].labels, curves.main_reading(key)] for key in FROM_FILES]
+        },
+        given={
+            f"{task}_{kind}": getattr(study[task].user, kind)
+            for task in FROM_FILES
+            for kind in ("prompts", "seen")
+        },
+
+
 use rule step as sample_discovery_prompts with:
     """Give each seed a sample of a user's discovery prompts."""
     input:

@@ -82,7 +82,7 @@ def test_the_tutorial(installed, tiny_export, tmp_path):
     files = {path: path.read_bytes() for path in folder.glob("verdict/**/*.*") if path.is_file()}
     (folder / "prompts.csv").write_text("text\nHello\n")
     refusal = installed(folder, *second, status=1).stderr
-    assert "prompts.csv has no header" in refusal and refusal.count("\n") == 1
+    assert "prompts.csv has no `prompt`" in refusal and refusal.count("\n") == 1
     assert files == {path: path.read_bytes() for path in files}
 
 

@@ -260,7 +260,9 @@ def test_necessity_and_pruning_are_the_dense_executors(project):
     )
     assert 0 < len(live) < 14
 
-    test = Source("x", "prompts.csv", None).read(model, Reading("auto", 0, 0, 3)).splits["test"]
+    test = (
+        Source("x", "prompts.csv", None).read(model, Reading("auto", 0, 0, 3)).frozen.splits["test"]
+    )
     tokens, options = torch.tensor(test.tokens), torch.tensor(test.options[:, 0])
     intact = dense.forward(model, tokens)[0][:, -1].gather(1, options).argmax(1)
 

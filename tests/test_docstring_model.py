@@ -1,12 +1,13 @@
 """The loader of `attn-only-4l`, on random weights in its published layout."""
 
 import json
+import shutil
 
 import huggingface_hub
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
-from transformers import AutoTokenizer
 
 import dense
 import misrank
@@ -23,7 +24,7 @@ D_MODEL, D_HEAD, D_VOCAB = 16, 2, 50_277
 def folder(tmp_path_factory):
     """Pythia's tokenizer stands in: it has the same id for an indent, and splits it too."""
     folder = tmp_path_factory.mktemp("attn-only")
-    AutoTokenizer.from_pretrained("EleutherAI/pythia-70m").save_pretrained(folder)
+    shutil.copy(hf_hub_download("EleutherAI/pythia-70m", "tokenizer.json"), folder)
     config = {"n_layers": 4, "n_heads": 8, "d_model": D_MODEL, "d_head": D_HEAD, "d_mlp": 64}
     config |= {"n_ctx": 64, "d_vocab": D_VOCAB, "act_fn": "solu_ln", "attn_only": True}
     (folder / "config.json").write_text(json.dumps(config | {"normalization": "LN"}))
@@ -43,15 +44,16 @@ def folder(tmp_path_factory):
     return folder
 
 
-def test_the_short_name_is_fetched_from_the_published_repository(folder, monkeypatch):
-    def download(repository, allow_patterns):
+def test_the_short_name_is_fetched_from_the_published_repository(folder, monkeypatch, tmp_path):
+    def download(repository, revision, allow_patterns):
         assert repository == "NeelNanda/Attn_Only_4L512W_C4_Code"
-        assert all(any(folder.glob(pattern)) for pattern in allow_patterns)
-        return str(folder)
+        for path in (path for pattern in allow_patterns for path in folder.glob(pattern)):
+            shutil.copy(path, tmp_path)
+        return str(tmp_path)
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     model = misrank.load_model("attn-only-4l", device="cpu")
-    assert model.graph.is_edge.sum() == 1281
+    assert model.graph.is_edge.sum() == 1281 and model.architecture.bos_token_id == 0
     published = torch.load(folder / "model_final.pth")
     assert torch.equal(model.weights["2.qkv.weight"][1].mT, published["blocks.2.attn.W_K"])
 

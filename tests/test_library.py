@@ -16,7 +16,7 @@ from misrank import Circuit, MisrankError
 from misrank.storage.further import read_further
 from misrank.storage.prompts import read_prompts
 from misrank.storage.tables import read_table
-from project import SHAPE, WORDS, Project
+from project import SHAPE, Project
 from small import edges_of, make_model
 from workspace import ROOT
 
@@ -31,7 +31,12 @@ def project(tmp_path):
 
 
 def assert_the_commands(result, out):
-    for name in ("ranking", "decisions", "verdicts"):
+    for name in (
+        "ranking",
+        "decisions",
+        "verdicts",
+        *["prompt_rows"] * (len(result.prompt_rows) > 0),
+    ):
         table = read_table(out / "tables" / f"{name}.csv")
         pd.testing.assert_frame_equal(getattr(result, name), table, atol=1e-5, obj=name)
     assert str(result).partition("\n\n")[0] in (out / "summary.txt").read_text()
@@ -54,7 +59,7 @@ def dense_agreement(model, circuit, split):
 def test_a_data_frame_with_donors_gets_the_commands_numbers_and_writes_nothing(project, capsys):
     frame = pd.read_csv("prompts.csv")
     frame.loc[:24, "prompt"] = frame["prompt"].str[4:]
-    frame["donor"] = WORDS[0] + frame["prompt"].str[3:]
+    frame["donor"] = frame["prompt"].map(lambda text: " ".join(reversed(text.split())))
     frame.to_csv("prompts.csv", index=False)
     before = sorted(project.folder.rglob("*"))
     result = misrank.compare(misrank.load_model("best"), frame, FILES, margin=0.1)
@@ -158,7 +163,7 @@ def test_every_spelling_and_the_complement():
         ({"circuits": {"a": "ioi"}}, "The reference ioi belongs to gpt2"),
         ({"circuits": {"a": Circuit.from_heads(make_model().graph, [])}}, "is for a model with"),
         ({"prompts": ["w10 w11"]}, "a path or a DataFrame"),
-        ({"prompts": pd.DataFrame({"text": ["w10"]})}, "DataFrame, row 1: there is no `prompt`"),
+        ({"prompts": pd.DataFrame({"text": ["w10"]})}, "DataFrame has no `prompt`"),
         ({"max_prompts": 500}, "needs a built-in `task`"),
         ({"prompts": "ioi", "max_prompts": 3}, "can be 10 to 20,000"),
         ({"size": 0}, "size must be"),

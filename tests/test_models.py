@@ -152,9 +152,9 @@ def test_a_loaded_model_is_taken_and_left_as_it_was(tiny_gpt2):
 
 
 def test_a_model_that_cannot_be_fetched_is_named(monkeypatch):
-    def unreachable(*arguments):
+    def unreachable(*arguments, **options):
         raise OSError("no network")
 
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", unreachable)
     with pytest.raises(MisrankError, match=r"'some/model' is neither.*give a local folder"):
         outline("some/model")

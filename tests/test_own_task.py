@@ -108,6 +108,7 @@ def test_the_report_is_whole_and_offline(own_study):
         "Controlled edits",
         "Discovery",
         "Restoration",
+        "Your prompts",
         "Circuits and models",
         "The worst pairs",
     ]

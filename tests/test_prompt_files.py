@@ -1,6 +1,8 @@
 """Users' prompt files: what is read from them, and what is refused."""
 
+import gzip
 import json
+import re
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -289,31 +291,57 @@ def changed(row):
     return table([*ROWS[:2], row, *ROWS[2:]])
 
 
-DONORS = [(*row, row[0]) for row in ROWS]
+DONORS = [(*row, row[0].replace("key", "pen")) for row in ROWS]
+WITH_DONORS = (*HEADER, "donor")
 
 
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
         (
-            table([*DONORS, ("One two", " a", " b", "One")], (*HEADER, "donor")),
+            table([*DONORS, ("One two", " a", " b", "One")], WITH_DONORS),
             "row 22: the prompt has 3 tokens and its donor 2",
         ),
+        (table([*DONORS, ("One two", " a", " b", "")], WITH_DONORS), "row 22: it has no donor"),
         (
-            table([*DONORS, ("One two", " a", " b", "")], (*HEADER, "donor")),
-            "row 22: it has no donor",
+            table([*DONORS, ("Hi", " a", " b", "Hi")], WITH_DONORS),
+            "row 22: its donor is the prompt",
         ),
-        (changed(("so " * 1100, " a", " b")), r"row 4: it has 1,101 tokens.*at most 1,024"),
         (changed(("Hi", " a", "")), "row 4: it lacks a right or a wrong answer"),
         (changed(("", " a", " b")), "row 4: there is no `prompt`"),
         (changed(("Hi", " New York", " New Delhi")), "row 4: .* both begin with the token ' New'"),
-        (changed((ROWS[0][0], " a", " b")), "row 4: it repeats row 2 with other answers"),
+        (
+            changed(("Hi", " a", " b")) + "Hi, b, a\n",
+            "2, in rows 4, 23, as in row 4: it repeats row 23 with other",
+        ),
         (table() + "a, b,c,d\n", "row 22: it has 4 cells, and the header 3"),
+        (json.dumps([*records(*HEADER), {"prompt": ["a"]}]), "row 21: `prompt` must be text"),
+    ],
+)
+def test_an_unusable_row_is_left_out_and_changes_nothing_else(freeze, contents, message):
+    frozen, has_donors = freeze(contents), contents.startswith(",".join(WITH_DONORS))
+    assert re.search(f"Rows left out: .*{message}", notes(frozen))
+    assert arrays(frozen) == arrays(freeze(table(DONORS, WITH_DONORS) if has_donors else table()))
+
+
+def test_over_a_fifth_are_refused_all_at_once(freeze):
+    bad = [(f"Hi {n}", " a", " a") for n in range(3)] + [(f"Ho {n}", "", " a") for n in range(3)]
+    assert notes(freeze(table(ROWS + bad[:5]))).count("Rows left out") == 2
+    with pytest.raises(MisrankError, match=r"6 of 26 .*rows 22, 23, 24.*\n.*rows 25, 26, 27"):
+        freeze(table(ROWS + bad))
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (changed(("so " * 1100, " a", " b")), r"row 4: it has 1,101 tokens.*at most 1,024"),
+        (table([(*row, row[0]) for row in ROWS], WITH_DONORS), "its donor is the prompt itself"),
         (table() + '"open,c,d\n', "row 22: .*Check its quotes"),
         (
             table(header=("promt", "answer", "x")),
-            "no header with a `prompt`.*Did you mean 'prompt'",
+            "no `prompt`. Its keys are promt, answer, x.*--columns prompt=KEY",
         ),
+        ('[{"case": {"stem": "a"}}]', "Its keys are case.stem"),
         (table(header=("prompt", "clean", "x")), "two columns give the prompt"),
         (
             table([(*row, "tset") for row in ROWS], (*HEADER, "split")),
@@ -321,16 +349,17 @@ DONORS = [(*row, row[0]) for row in ROWS]
         ),
         (table(ROWS[:3]), "gives only 2 validation and 0 test prompts"),
         (table([]), "holds no prompt"),
-        ('[{"prompt": {"a": 1}}]', "row 1: `prompt` must be text"),
-        ('{"prompt": "a"}\n{"prompt": "b"', "row 2, is not valid JSON"),
-        (b"PK\x03\x04", "is a workbook"),
+        ('{"a": [{"prompt": "x"}], "b": [{"prompt": "y"}]}', "has rows under a and b"),
+        ('{"prompt": "a"}\n{"prompt": "b"', "row 2: it is not valid JSON"),
+        (b"PK\x03\x04", "is not a whole .xlsx or Parquet file"),
+        (b"PAR1", "is not a whole .xlsx or Parquet file"),
         (table().encode() + b"caf\xe9,a,b\n", "line 22: this is not UTF-8"),
     ],
 )
 def test_a_fault_is_named_with_its_row(freeze, contents, message):
     with pytest.raises(MisrankError, match=r"p\.csv.*" + message) as caught:
         freeze(contents)
-    assert "\n" not in str(caught.value)
+    assert "\n" not in str(caught.value) and len(str(caught.value)) < 450
 
 
 def test_the_limits_are_enforced(freeze, monkeypatch):
@@ -340,6 +369,8 @@ def test_the_limits_are_enforced(freeze, monkeypatch):
     monkeypatch.setattr(text, "MAX_BYTES", 2**20)
     with pytest.raises(MisrankError, match="has 2 MB, and the limit is 1 MB"):
         freeze(b"x" * 2**21)
+    with pytest.raises(MisrankError, match="unpacks to over 1 MB"):
+        freeze(gzip.compress(b"x" * 2**21), "p.csv.gz")
 
 
 @pytest.mark.parametrize("variant", ["CRLF", "lists in cells", "JSON Lines", "auto-circuit"])

@@ -1,10 +1,13 @@
 """The `misrank` command. It imports the rest only once it has something to do."""
 
 import argparse
+import atexit
 import io
 import os
+import shutil
 import signal
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -74,9 +77,42 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _column(text: str) -> tuple[str, str]:
+    field, equals, key = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write FIELD=KEY, as in prompt={text}")
+    return field, key
+
+
+def _writable_cache() -> None:
+    """Snakemake and the hub's client need one, and many clusters' homes can't be written."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache).close()
+    except OSError:
+        if os.access(cache / "huggingface", os.R_OK):  # its models can still be read
+            os.environ.setdefault("HF_HOME", str(cache / "huggingface"))
+        os.environ["XDG_CACHE_HOME"] = own = tempfile.mkdtemp(prefix="misrank-cache-")
+        atexit.register(shutil.rmtree, own, ignore_errors=True)
+
+
 def _inputs(add: Callable[..., object]) -> None:
-    add("--model", required=True, metavar="M", help="a hub name, such as gpt2, or a local folder")
-    add("--prompts", metavar="FILE", help="CSV, TSV, JSON or JSON Lines")
+    add(
+        "--model",
+        required=True,
+        metavar="M",
+        help="a hub name, as gpt2 or NAME@REVISION, or a folder",
+    )
+    add("--prompts", metavar="FILE", help="CSV, TSV, Excel, Parquet, JSON or JSON Lines")
+    add(
+        "--columns",
+        metavar="FIELD=KEY",
+        nargs="+",
+        type=_column,
+        default=[],
+        help="where that file has its prompt, donor, answer, wrong_answer, split or stratum",
+    )
     add("--task", metavar="NAME", help="in their place: ioi, greater_than, acronym or docstring")
     add("--out", required=True, metavar="DIR", type=Path, help="the folder for the results")
 
@@ -90,6 +126,7 @@ def _options(add: Callable[..., object]) -> None:
         default="auto",
         help="auto adds a missing leading space; greater_than reads `label` as a year to exceed",
     )
+    add("--bos", choices=["auto", "none"], default="auto", help="none puts no BOS before a prompt")
     add("--dtype", choices=["float32", "float64"], default="float32", help="Pythia needs float64")
     add("--cores", metavar="N", default="all", help="how many to use (default: all)")
 
@@ -105,6 +142,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             from misrank.storage.audit.command import audit
 
             return audit(arguments.table, arguments.cell, arguments.json)
+        _writable_cache()
         from misrank.workflow import commands
 
         if arguments.command == "init":

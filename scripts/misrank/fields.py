@@ -8,6 +8,7 @@ import pydantic
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from misrank.core.errors import MisrankError, nearest
+from misrank.core.wording import quoted
 
 
 def _not_boolean(value: object) -> object:
@@ -78,7 +79,9 @@ def validate(section: type[S], values: Mapping[str, Any], *where: str) -> S:
     try:
         return section.model_validate(values)
     except pydantic.ValidationError as error:
-        raise MisrankError("\n".join(_explain(fault, where) for fault in error.errors())) from None
+        lines = [_explain(fault, where) for fault in error.errors()]
+        more = [f"There are {len(lines) - 5} more faults."] * (len(lines) > 5)
+        raise MisrankError("\n".join(lines[:5] + more)) from None
 
 
 _PLAINER = dict.fromkeys(["model_type", "dict_type"], "should be a section with keys of its own")
@@ -90,6 +93,9 @@ def _explain(fault: Any, where: Iterable[str]) -> str:
     subject = f"The setting `{key}`" if key else "The config"
     problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
     problem = _PLAINER.get(fault["type"], problem)
+    if fault["type"] == "too_long":
+        count, limit = len(fault["input"]), fault["ctx"]["max_length"]
+        return f"{subject} has {count:,} items, and the limit is {limit:,}. Give fewer."
     if not isinstance(fault["input"], Mapping):
-        subject += f" has {fault['input']!r}, but"
+        subject += f" has {quoted(fault['input'])}, but"
     return f"{subject} {problem}" + ("" if problem.endswith((".", "?")) else ".")

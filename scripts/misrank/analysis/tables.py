@@ -31,7 +31,7 @@ class Table(NamedTuple):
 
 
 _VERDICT, _RESTORATION, _CASES = "write_verdicts", "write_restoration_tables", "write_case_tables"
-CURVES = "write_curves"  # its tables are written only if a task has curves
+CURVES, ROWS = "write_curves", "list_rows"  # which run only if a task has curves, or a file
 SECTIONS = {
     "Decisions": {
         "decisions": Table(
@@ -127,6 +127,12 @@ SECTIONS = {
         ),
         "restoration_attempts": Table(
             "Every attempt of every search, with both circuits' scores.", rule=_RESTORATION
+        ),
+    },
+    "Your prompts": {
+        "prompt_rows": Table(
+            "Each row of your file: its split, tokens and answers, or why it was left out.",
+            rule=ROWS,
         ),
     },
     "Circuits and models": {

@@ -24,10 +24,16 @@ def explained(error: OSError, folder: Path) -> str:
     return lack_of_room(error, folder) or f"{error.filename or 'Error'}: {error.strerror or error}."
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or "allocate memory" in str(error)
+
+
 def lack_of_room(error: BaseException | None, folder: Path) -> str | None:
     """The message, if that is the cause. safetensors keeps only the system's words."""
     if error is None:
         return None
+    if is_out_of_memory(error):
+        return "There is too little memory. Use fewer `--cores`, or a machine with more."
     for words in _NO_ROOM:
         if words in str(error):
             return (

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from misrank.core.errors import MisrankError, nearest
+from misrank.core.wording import quoted
 
 Mask = NDArray[np.bool_]
 INPUT = 0  # the index of the source `input`
@@ -142,14 +143,14 @@ class Graph:
         source, arrow, receiver = str(name).replace("→", "->").partition("->")
         if not arrow:
             raise MisrankError(
-                f"{name!r} is not an edge. Write SOURCE->RECEIVER, as in m0->logits."
+                f"{quoted(name)} is not an edge. Write SOURCE->RECEIVER, as in m0->logits."
             )
         index = self.source_index(source.strip()), self.receiver_index(receiver.strip())
         if not self.is_edge[index]:
             turned = f"{self.receivers[index[1]].partition('<')[0]}->{self.sources[index[0]]}"
             hint = nearest(turned, self.edge_names(self.is_edge))
             raise MisrankError(
-                f"{name!r} is not an edge: its receiver must come after its source.{hint}"
+                f"{quoted(name)} is not an edge: its receiver must come after its source.{hint}"
             )
         return index
 
@@ -167,17 +168,17 @@ class Graph:
 
     def _find(self, kind: str, name: str, indices: dict[str, int]) -> int:
         if not isinstance(name, str):  # as a number, 9.10 would be taken for 9.1
-            raise MisrankError(f"A name must be text, and {name!r} is not. Put it in quotes.")
+            raise MisrankError(f"A name must be text, and {quoted(name)} is not. Put it in quotes.")
         if (ours := name if name in indices else _respelt(name)) not in indices:
             hint = nearest(ours, indices) or f" Names look like {next(iter(indices))!r}."
-            raise MisrankError(f"{ours!r} is not a {kind} of this model ({self}).{hint}")
+            raise MisrankError(f"{quoted(ours)} is not a {kind} of this model ({self}).{hint}")
         return indices[ours]
 
 
 def name_list(names: object) -> list[str]:
     """The names in an iterable. A lone string would otherwise be read letter by letter."""
     if isinstance(names, str) or not hasattr(names, "__iter__"):
-        raise MisrankError(f"Expected a list of names, not {names!r}. Put it in brackets.")
+        raise MisrankError(f"Expected a list of names, not {quoted(names)}. Put it in brackets.")
     return list(names)
 
 

@@ -7,6 +7,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def quoted(value: object, most: int = 60) -> str:
+    """A message must not repeat half a file."""
+    return text if len(text := repr(value)) <= most else f"{text[: most - 1]}…"
+
+
 def listed(rows: Sequence[int], most: int = 8) -> str:
     """`row 3`, or `rows 3, 5 and 12 more`."""
     return f"row{'s' * (len(rows) > 1)} {some_of(sorted(rows), most)}"

@@ -1,6 +1,7 @@
 """What `compare` and `curve` share, so that both give the command's prompts and tables."""
 
 import io
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -11,14 +12,16 @@ from misrank.analysis.cells import Row
 from misrank.core.errors import MisrankError
 from misrank.fields import validate
 from misrank.library.inputs import File, prompt_rows
+from misrank.models.architecture import Bos
 from misrank.models.model import Model
+from misrank.models.tokens import open_tokenizer
 from misrank.storage.circuit_files import is_shipped
 from misrank.storage.home import workflow_folder
 from misrank.storage.tables import read_table, write_table
 from misrank.tasks.base import Materials, build_task
-from misrank.tasks.files.prompts import Reading, freeze_rows
+from misrank.tasks.files.prompts import Read, Reading, read_file
 from misrank.tasks.files.text import word_lists
-from misrank.tasks.frozen import Donors, FrozenPrompts
+from misrank.tasks.frozen import Donors
 from misrank.tasks.registry import TASKS
 from misrank.tasks.splits import Dealer
 from misrank.workflow.config import Prompts, UserTask
@@ -33,13 +36,16 @@ class Source:
     name: str  # of the command's task, which seeds them
     prompts: Rows
     seen: Rows | None
+    columns: Mapping[str, str] | None = None
+    bos: Bos = "auto"
 
     @property
     def task(self) -> str | None:
         return self.prompts if isinstance(self.prompts, str) and is_shipped(self.prompts) else None
 
     def check(self, answers: str, max_prompts: int | None) -> None:
-        given = {"task": self.task, "prompts": None if self.task else "-"}
+        given: dict[str, object] = {"task": self.task, "prompts": None if self.task else "-"}
+        given |= {"columns": self.columns or {}, "bos": self.bos}
         given["seen"] = None if self.seen is None else "-"
         validate(
             UserTask, {"model": "-", "answers": answers, "max_prompts": max_prompts or 0} | given
@@ -48,15 +54,18 @@ class Source:
     def dealer(self, model: Model, donors: Donors, donor_draws: int) -> Dealer:
         spec = TASKS[str(self.task)]
         words = word_lists(workflow_folder(), spec.word_lists)
-        materials = Materials(self.name, model.architecture, tokenizer_of(model), words)
+        materials = Materials(
+            self.name, model.architecture.starting(self.bos), tokenizer_of(model), words
+        )
         task = build_task(spec.builder, materials)
         return Dealer(task, self.name, Prompts().seed, donors, donor_draws)
 
-    def read(self, model: Model, reading: Reading) -> FrozenPrompts:
+    def read(self, model: Model, reading: Reading) -> Read:
         files = prompt_rows(self.prompts), None if self.seen is None else prompt_rows(self.seen)
-        return freeze_rows(*files, reading, tokenizer_of(model), model.architecture)
+        reading = reading._replace(columns=dict(self.columns or {}), bos=self.bos)
+        return read_file(*files, reading, tokenizer_of(model), model.architecture)
 
-    def table(self, rows: list[Row]) -> pd.DataFrame:
+    def table(self, rows: Iterable[Row]) -> pd.DataFrame:
         """Through CSV, so that it has the very columns and types of the command's table."""
         labels = {"suite": "user", "task": self.name, "weights": "published"}
         write_table(text := io.StringIO(), [labels | row for row in rows])
@@ -66,7 +75,7 @@ class Source:
 def tokenizer_of(model: Model) -> Tokenizer:
     if not model.tokenizer_json:
         raise MisrankError("This model has no tokenizer to read text with. Load one that has.")
-    return Tokenizer.from_str(model.tokenizer_json)
+    return open_tokenizer(model.tokenizer_json)
 
 
 class Bar(tqdm):  # type: ignore[misc]

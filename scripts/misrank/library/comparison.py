@@ -1,5 +1,6 @@
 """The command's answers, in this process and without a file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -20,6 +21,7 @@ from misrank.library.common import Bar, Source, tokenizer_of
 from misrank.library.deciding import checked_standard
 from misrank.library.inputs import Circuits, File, user_entries
 from misrank.library.models import load_model
+from misrank.models.architecture import Bos
 from misrank.models.model import Model
 from misrank.report.verdict import comparison_text
 from misrank.scoring.controls import score_controls
@@ -46,6 +48,7 @@ class Result:
     decisions: pd.DataFrame
     verdicts: pd.DataFrame
     prompts: pd.DataFrame
+    prompt_rows: pd.DataFrame
     _text: str = field(repr=False)
 
     def __repr__(self) -> str:
@@ -62,6 +65,8 @@ def compare(
     prune: bool = False,
     answers: Literal["auto", "as_typed", "greater_than"] = "auto",
     seen: File | pd.DataFrame | None = None,
+    columns: Mapping[str, str] | None = None,
+    bos: Bos = "auto",
     confidence: float = 0.95,
     margin: float = 0.02,
     max_prompts: int | None = None,
@@ -72,7 +77,10 @@ def compare(
     `prompts` is a prompt file, a DataFrame with its columns, or a built-in task's name. `circuits`
     maps names to circuits or to their files. The options are those of `misrank compare`.
     """
-    standard, source = checked_standard(confidence, margin), Source(_TASK, prompts, seen)
+    standard, source = (
+        checked_standard(confidence, margin),
+        Source(_TASK, prompts, seen, columns, bos),
+    )
     source.check(answers, max_prompts)
     model, task = model if isinstance(model, Model) else load_model(model), source.task
     own, drawing = user_entries(model, circuits, Choice(size, signed, prune)), Prompts()
@@ -80,10 +88,11 @@ def compare(
         until = Until(DRAWN_PROMPTS if max_prompts is None else max_prompts, standard)
         sizes = first_sample(until.max_prompts)
         dealer = source.dealer(model, "rings", drawing.donor_draws)
-        frozen = dealer.freeze(sizes)
+        frozen, rows = dealer.freeze(sizes), []
     else:
         dealer, until = None, None
-        frozen = source.read(model, Reading(answers, drawing.seed, 0, drawing.donor_draws))
+        read = source.read(model, Reading(answers, drawing.seed, 0, drawing.donor_draws))
+        frozen, rows = read.frozen, list(read.rows())
 
     entries = own + anchors(model.graph, "head" if task and TASKS[task].level == "head" else "edge")
     scorer, supply = Scorer(model, frozen), Supply(frozen, drawing.donor_draws, dealer)
@@ -110,17 +119,18 @@ def compare(
     is_new = bool(task) or seen is not None
     judging = comparison.Judging(resampling, Bootstrap().seed, standard.margin, not task, 0, is_new)
     found = comparison.compare(_TASK, entries, scores, frozen, further, controls, judging)
+    has_bos = model.architecture.starting(bos).bos_token_id is not None
     return Result(
-        **{name: source.table(rows) for name, rows in found.tables.items()},
-        prompts=_prompts(found, all_samples(frozen, scores, further), tokenizer_of(model), model),
+        **{name: source.table(own) for name, own in (found.tables | {"prompt_rows": rows}).items()},
+        prompts=_prompts(found, all_samples(frozen, scores, further), tokenizer_of(model), has_bos),
         _text=comparison_text(found, lambda name, value: f"`{name}={value}`"),
     )
 
 
 def _prompts(
-    found: comparison.Comparison, samples: Samples, tokenizer: Tokenizer, model: Model
+    found: comparison.Comparison, samples: Samples, tokenizer: Tokenizer, has_bos: bool
 ) -> pd.DataFrame:
-    frozen, has_bos = found.prompts, model.architecture.bos_token_id is not None
+    frozen = found.prompts
     scored, parts, units = samples[frozen.donors], [], 0
     splits = {name: part.split for name, part in scored.items()} | frozen.splits
     for name, split in splits.items():

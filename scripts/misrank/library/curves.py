@@ -1,6 +1,6 @@
 """The answers of `misrank curve`, in this process and without a file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Literal
@@ -19,6 +19,7 @@ from misrank.library.deciding import checked_standard
 from misrank.library.drawing import for_notebooks
 from misrank.library.inputs import File, Graphs, user_graphs
 from misrank.library.models import load_model
+from misrank.models.architecture import Bos
 from misrank.models.model import Model
 from misrank.report.curve_text import curve_text
 from misrank.report.curves import curve_figure
@@ -36,6 +37,7 @@ class Result:
     areas: pd.DataFrame
     area_gaps: pd.DataFrame
     curve_decisions: pd.DataFrame
+    prompt_rows: pd.DataFrame
     _q_level: float = field(repr=False)
     _text: str = field(repr=False)
 
@@ -58,6 +60,8 @@ def curve(
     q_level: float = _DEFAULTS.q_level,
     answers: Literal["auto", "as_typed", "greater_than"] = "auto",
     seen: Rows | None = None,
+    columns: Mapping[str, str] | None = None,
+    bos: Bos = "auto",
     confidence: float = 0.95,
     margin: float = 0.02,
     max_prompts: int | None = None,
@@ -68,7 +72,10 @@ def curve(
     `circuits` maps names to Series of edge scores, as `eap` gives them, or to files. A circuit
     without scores is one point. The options are those of `misrank curve`.
     """
-    standard, source = checked_standard(confidence, margin), Source("curve", prompts, seen)
+    standard, source = (
+        checked_standard(confidence, margin),
+        Source("curve", prompts, seen, columns, bos),
+    )
     source.check(answers, max_prompts)
     wanted = {"shares": shares, "interventions": interventions, "q_level": q_level}
     settings, model = (
@@ -80,11 +87,13 @@ def curve(
         drawing = curve_sample(CURVE_PROMPTS if max_prompts is None else max_prompts)
         sizes = drawing.model_dump(include={"validation", "test", "bank"})
         frozen = source.dealer(model, "counterfactual", drawing.donor_draws).freeze(sizes)
+        rows = []
     else:
         reading = Reading(answers, Prompts().seed, 0, Prompts().donor_draws, "curves")
         if "mean" in settings.interventions:
             reading = reading._replace(purpose="curves with a bank")
-        frozen = source.read(model, reading)
+        read = source.read(model, reading)
+        frozen, rows = read.frozen, list(read.rows())
 
     scorer, sweeps = Scorer(model, frozen), dict[str, Any]()
     jobs: list[tuple[str, Any]] = list(product(graphs, settings.interventions))
@@ -100,7 +109,7 @@ def curve(
     tracing = Tracing(settings.shares, settings.q_level, standard, tolerance, not source.task)
     found = trace(sweeps, frozen, tracing)
     return Result(
-        **{name: source.table(rows) for name, rows in found.tables.items()},
+        **{name: source.table(own) for name, own in (found.tables | {"prompt_rows": rows}).items()},
         _q_level=settings.q_level,
         _text=curve_text(found, {name: name for name in graphs}),
     )

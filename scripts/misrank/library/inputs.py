@@ -1,6 +1,6 @@
 """A caller's circuits and prompts, read as the command reads its files."""
 
-import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from numbers import Integral
@@ -18,7 +18,6 @@ from misrank.core.inventory import Entry
 from misrank.core.scored import ScoredGraph
 from misrank.models.model import Model
 from misrank.storage.circuit_files import Choice, locate, read_entry, read_graph, with_pruning
-from misrank.tasks.files.prompt_file import PromptFile, parse_prompts, read_prompt_file
 from misrank.workflow.config import MAX_CIRCUITS
 from misrank.workflow.task_plan import short_name
 
@@ -28,7 +27,10 @@ Graphs = Mapping[str, Union[Circuit, File, "pd.Series[float]"]] | Iterable[File]
 
 
 def load_circuit(model: Model, path: File, size: int | None, signed: bool) -> Circuit:
-    return _entry(model, "", path, Choice(size, signed)).circuit
+    entry = _entry(model, "", path, Choice(size, signed))
+    if "warning" in entry.origin:
+        warnings.warn(entry.origin["warning"], stacklevel=3)
+    return entry.circuit
 
 
 def user_entries(model: Model, circuits: Circuits, choice: Choice) -> list[Entry]:
@@ -107,16 +109,11 @@ def _own(model: Model, name: str, given: object, expected: str) -> Circuit:
     return given
 
 
-def prompt_rows(prompts: File | pd.DataFrame) -> PromptFile:
+def prompt_rows(prompts: File | pd.DataFrame) -> Path | pd.DataFrame:
     if isinstance(prompts, str | PathLike):
-        return read_prompt_file(Path(prompts).expanduser())
+        return Path(prompts).expanduser()
     if not isinstance(prompts, pd.DataFrame):
         raise MisrankError(
             f"Expected a path or a DataFrame of prompts, not a {type(prompts).__name__}."
         )
-    try:
-        # Whole numbers that pandas holds as floats are ids or years, and must not end in ".0".
-        text = prompts.convert_dtypes().to_json(orient="records", force_ascii=False)
-    except ValueError as error:
-        raise MisrankError(f"The DataFrame of prompts can't be read ({error}).") from None
-    return parse_prompts(Path("The DataFrame"), unicodedata.normalize("NFC", text))
+    return prompts

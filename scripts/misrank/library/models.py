@@ -1,7 +1,8 @@
 """A model, from wherever the caller has it."""
 
+import os
 from dataclasses import replace
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 
 import torch
@@ -40,5 +41,5 @@ def load_model(
     elif (folder / interpbench.WEIGHTS).is_file():
         model = interpbench.read_case(folder)
     else:
-        model, _ = verified(boot(str(folder) if folder.is_dir() else fspath(name)))
+        model, _ = verified(boot(os.path.expanduser(name)))  # noqa: PTH111 (a Path would drop "./")
     return place_model(model)

@@ -1,6 +1,6 @@
 """The shape of a model. Steps that only need its graph read this without torch."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
@@ -11,6 +11,7 @@ from misrank.core.graph import Graph
 FORMAT = Format("architecture", 1)
 
 Activation = Literal["gelu", "gelu_tanh", "relu", "silu"]
+Bos = Literal["auto", "none"]  # whether prompts start with it
 NormKind = Literal["layer", "rms", "none"]
 
 
@@ -33,6 +34,16 @@ class Architecture:
     rotary_dim: int = 0  # 0 where positions are learned
     rotary_base: float = 10_000.0
     bos_token_id: int | None = None
+    bos_is_eos: bool = False  # for lack of a BOS
+
+    def starting(self, bos: Bos) -> Self:
+        return replace(self, bos_token_id=None) if bos == "none" else self
+
+    @property
+    def in_layers(self) -> int:
+        """The parameters that every token meets."""
+        width = 4 * self.n_heads * self.d_head + (2 + self.gated_mlp) * self.d_mlp
+        return self.n_layers * self.d_model * width
 
     @cached_property
     def graph(self) -> Graph:

@@ -93,6 +93,7 @@ def _architecture(name: str, config: Mapping[str, Any]) -> Architecture:
         rotary_dim=rotary_dim if rotary else 0,
         rotary_base=float(rope.get("rope_theta", config.get("rotary_base") or 10_000)),
         bos_token_id=config.get("bos_token_id"),
+        bos_is_eos=bool(config.get("bos_is_eos")),
     )
 
 

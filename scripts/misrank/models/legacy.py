@@ -1,41 +1,41 @@
-"""The files of `attn-only-4l`, which predates the Hugging Face layout."""
+"""The files of `attn-only-4l` and its kin, which predate the Hugging Face layout."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 
 from misrank.core.errors import MisrankError
+from misrank.models.sources import fetch
+from misrank.models.tokens import read_tokenizer
 
-REPOSITORIES = {"attn-only-4l": "NeelNanda/Attn_Only_4L512W_C4_Code"}
 WEIGHTS = "*final.pth"
 INDENT, INDENT_ID = "\n   ", 477
 
 
-def is_legacy(name: str) -> bool:
-    if Path(name).is_dir():
-        return any(Path(name).glob(WEIGHTS))
-    return name in REPOSITORIES or name in REPOSITORIES.values()
+def is_legacy(config: Mapping[str, Any]) -> bool:
+    return "model_type" not in config and "d_model" in config
 
 
-def legacy_files(name: str) -> tuple[dict[str, Any], Path, str]:
-    """A model's TransformerLens config, its weights, and the name or folder of its tokenizer."""
-    from huggingface_hub import snapshot_download
-
-    folder = Path(name)
-    if not folder.is_dir():
-        patterns = ["config.json", WEIGHTS]
-        folder = Path(snapshot_download(REPOSITORIES.get(name, name), allow_patterns=patterns))
-    given = json.loads((folder / "config.json").read_bytes())
+def legacy_config(given: Mapping[str, Any]) -> dict[str, Any]:
+    """As TransformerLens takes it."""
     shape = "d_model n_layers d_mlp d_head n_heads n_ctx d_vocab act_fn attn_only"
-    config = {key: given[key] for key in shape.split()} | {
+    return {key: given[key] for key in shape.split()} | {
         "normalization_type": given.get("normalization", given.get("normalization_type")),
         "final_rms": given.get("final_rms", False),
         "positional_embedding_type": "shortformer" if given.get("shortformer_pos") else "standard",
     }
-    tokenizer = str(folder) if (folder / "tokenizer.json").is_file() else given["tokenizer_name"]
-    return config, min(folder.glob(WEIGHTS)), tokenizer
+
+
+def legacy_tokenizer(folder: Path, given: Mapping[str, Any]) -> tuple[str, int | None]:
+    """Its JSON and its BOS, from tokenizer.json alone."""
+    if not (folder / "tokenizer.json").is_file() and "tokenizer_name" in given:
+        folder = fetch(given["tokenizer_name"])
+    tokenizer = read_tokenizer(folder / "tokenizer.json")
+    ids = (tokenizer.token_to_id(token) for token in ("<|BOS|>", "<|endoftext|>"))
+    return as_trained(tokenizer.to_str()), next((own for own in ids if own is not None), None)
 
 
 def as_trained(tokenizer_json: str) -> str:

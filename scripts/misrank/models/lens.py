@@ -1,15 +1,20 @@
 """Open a hub name or a Hugging Face folder. The only importer of TransformerLens."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from misrank.core.errors import MisrankError
+from misrank.core.errors import MisrankError, is_out_of_memory
+from misrank.models.checkpoint import check_files, check_loading, check_memory, too_large
 from misrank.models.convert import convert
-from misrank.models.legacy import as_trained, is_legacy, legacy_files
+from misrank.models.legacy import WEIGHTS, is_legacy, legacy_config, legacy_tokenizer
 from misrank.models.model import Model
+from misrank.models.outline import shape_of
+from misrank.models.sources import fetch, is_folder, on_the_hub, read_config, with_weights
+from misrank.models.tokens import open_tokenizer
 from misrank.models.unpickle import read_state_dict
 
 
@@ -21,10 +26,15 @@ class Original:
     bridge: Any
     tokenizer_json: str = ""
     bos_token_id: int | None = None
+    bos_is_eos: bool = False
+    hub: dict[str, str] = field(default_factory=dict)  # its repository and commit
 
     def convert(self) -> Model:
         bridge = self.bridge
-        config = vars(bridge.cfg) | {"bos_token_id": self.bos_token_id}
+        config = vars(bridge.cfg) | {
+            "bos_token_id": self.bos_token_id,
+            "bos_is_eos": self.bos_is_eos,
+        }
         # A HookedTransformer, from before TransformerLens 4, has the same names in its state dict.
         parameters = getattr(bridge, "tl_parameters", bridge.state_dict)()
         inner = getattr(bridge, "original_model", bridge)
@@ -73,47 +83,67 @@ def adopt(loaded: Any) -> Original:
 
 def boot(name: str) -> Original:
     """Load a model in float32 on the CPU, without running any code that came with it."""
-    from transformers.utils.logging import disable_progress_bar
-
-    disable_progress_bar()
+    config = read_config(name, fetch(name))
+    if shape := shape_of(config):
+        check_memory(name, shape.in_layers + shape.d_vocab * shape.d_model)
     try:
-        return _boot_legacy(name) if is_legacy(name) else _boot_transformers(name)
+        folder = with_weights(name)
+        found = _boot_legacy(name, folder, config) if is_legacy(config) else _boot(name, folder)
     except MisrankError:
         raise
-    except (OSError, KeyError, RuntimeError, ValueError) as error:
+    except Exception as error:  # a damaged file can raise nearly anything
+        if is_out_of_memory(error):
+            raise too_large(name, "about twice the size of its weights in float32") from error
         cause = str(error).strip().partition("\n")[0][:200]
         raise MisrankError(
-            f"The model {name!r} could not be loaded ({cause}). Check the name and the network, or "
-            "give a local folder: as the name in `load_model`, or under `models.folders` in the "
-            "config."
+            f"The model {name!r} could not be loaded ({cause}). Check that its files are whole, "
+            "and of the GPT-2, Pythia or Llama family."
         ) from error
+    hub = {"repository": on_the_hub(name)[0], "commit": folder.name} if not is_folder(name) else {}
+    return replace(found, hub=hub)
 
 
-def _boot_transformers(name: str) -> Original:
+def _boot(name: str, folder: Path) -> Original:
+    check_files(name, folder)
+
     from transformer_lens.model_bridge import TransformerBridge  # takes seconds to import
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+    from transformers.utils import logging
 
+    logging.disable_progress_bar()
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # we give our own account of the weights
+    try:
+        inner, loading = AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=torch.float32,
+            attn_implementation="eager",
+            trust_remote_code=False,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+        )
+    finally:
+        logging.set_verbosity(verbosity)
+    check_loading(name, loading, inner.base_model_prefix)
+    lacks_bos = AutoTokenizer.from_pretrained(folder, trust_remote_code=False).bos_token is None
     bridge = TransformerBridge.boot_transformers(
-        name, device="cpu", dtype=torch.float32, trust_remote_code=False
+        str(folder), hf_model=inner, device="cpu", dtype=torch.float32, trust_remote_code=False
     )
-    tokenizer = bridge.tokenizer
-    return Original(
-        name, bridge.eval(), tokenizer.backend_tokenizer.to_str(), tokenizer.bos_token_id
-    )
+    text = open_tokenizer(bridge.tokenizer.backend_tokenizer.to_str()).to_str()
+    return Original(name, bridge.eval(), text, bridge.tokenizer.bos_token_id, lacks_bos)
 
 
-def _boot_legacy(name: str) -> Original:
+def _boot_legacy(name: str, folder: Path, given: dict[str, Any]) -> Original:
     """`boot_tl_legacy` reads only the hub. The calls behind it serve a folder too."""
-    config, weights, tokenizer_name = legacy_files(name)
+    config, tokenizer = legacy_config(given), legacy_tokenizer(folder, given)
 
     from transformer_lens.config import TransformerBridgeConfig
     from transformer_lens.model_bridge import TransformerBridge
     from transformer_lens.utilities.tl_checkpoint_conversion import convert_tl_checkpoint
-    from transformers import AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(tokenizer_name, trust_remote_code=False)
     cfg = TransformerBridgeConfig(**config, architecture="TransformerLensNative")
     bridge = TransformerBridge.boot_native(cfg, device="cpu", dtype=torch.float32)
-    state = {"unembed.b_U": torch.zeros(config["d_vocab"])} | read_state_dict(weights)
+    state = read_state_dict(min(folder.glob(WEIGHTS)))
+    state.setdefault("unembed.b_U", torch.zeros(config["d_vocab"]))  # some were trained without
     bridge.load_state_dict(convert_tl_checkpoint(state, cfg), strict=True)
-    tokenizer_json = as_trained(tokenizer.backend_tokenizer.to_str())
-    return Original(name, bridge.eval(), tokenizer_json, tokenizer.bos_token_id)
+    return Original(name, bridge.eval(), *tokenizer)

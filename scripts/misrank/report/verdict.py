@@ -16,6 +16,7 @@ from misrank.report.decisions import MOST_PAIRS, Option, decision_sentences, don
 from misrank.report.labels import METHOD_TITLES, bullets, text_table, wrap
 
 _MOST_CIRCUITS = 6  # whose faithfulness is shown
+_LITTLE_ROOM = 0.2  # in Q
 _WORDS = {"agrees": "agrees", "misranks": "MISRANKS", "undecided": "barely leans"}
 _NO_VERDICT = {"same": "the two are the same", "undecided": "Q is not yet decided"}
 
@@ -51,7 +52,7 @@ def comparison_text(found: Comparison, option: Option = as_flag) -> str:
         answers.append(f"Each method's mean quality Q on the test prompts: {means}.")
     if contests:
         answers.append(donors_sentence(found))
-    notes = list(_notes(found, option)) if circuits else found.prompts.notes
+    notes = [*_room(found, q), *found.prompts.notes, *(_notes(found, option) if circuits else ())]
     parts = [*map(wrap, answers), *tables, *filter(None, [bullets(notes)])]
     return "\n\n".join(parts) + "\n" * bool(parts)
 
@@ -138,6 +139,16 @@ def _verdicts(found: Comparison) -> Iterator[str]:
         yield f"The table `verdicts` has all {len(pairs):,} pairs of equal size."
 
 
+def _room(found: Comparison, q: dict[str, float]) -> Iterator[str]:
+    own = {entry.method: q[entry.circuit.identity] for entry in found.entries}
+    if "empty" in own and own["full"] - own["empty"] < _LITTLE_ROOM:
+        yield (
+            f"Even the empty circuit has a Q of {own['empty']:.1%}, against {own['full']:.1%} for "
+            "the full one, which leaves little room to tell circuits apart. Use donors that change "
+            "the model's answer."
+        )
+
+
 def _notes(found: Comparison, option: Option) -> Iterator[str]:
     own = [entry for entry in found.entries if entry.method in ("reference", "user")]
     if len({(entry.circuit.level, entry.size) for entry in own}) > 1:
@@ -150,7 +161,7 @@ def _notes(found: Comparison, option: Option) -> Iterator[str]:
             f"No path leads from the input to the logits in {some_of(dead, 5)}. Under resampling, "
             "such a circuit is the empty one."
         )
-    yield from found.prompts.notes
+    yield from (entry.origin["warning"] for entry in own if "warning" in entry.origin)
     if (accuracy := found.scores.intact_accuracy["test"]) < 0.6:
         way_out = "Check the answers." if found.judging.from_file else "It may not do this task."
         yield f"The intact model is right on only {accuracy:.0%} of the test prompts. {way_out}"

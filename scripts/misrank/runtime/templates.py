@@ -1,7 +1,7 @@
 """What the steps that draw a built-in task's prompts have in common."""
 
-from tokenizers import Tokenizer
-
+from misrank.models.architecture import Bos
+from misrank.models.tokens import first_token, read_tokenizer
 from misrank.runtime.job import Job, StepSettings
 from misrank.tasks.base import Materials, build_task
 from misrank.tasks.files.text import read_words
@@ -14,13 +14,16 @@ class TemplateSettings(StepSettings):
     seed: int
     donors: Donors
     donor_draws: int = 1
+    bos: Bos = "auto"
 
 
 def open_dealer(job: Job, settings: TemplateSettings) -> Dealer:
-    name, architecture = job.task, job.architecture()
+    name, architecture = job.task, job.architecture().starting(settings.bos)
     lists = [job.input(key) for key in job.inputs if key.startswith("resources/")]
     words = {path.stem: read_words(path) for path in lists}
-    tokenizer = Tokenizer.from_file(str(path)) if (path := job.optional("tokenizer")) else None
+    tokenizer = read_tokenizer(path) if (path := job.optional("tokenizer")) else None
+    if tokenizer:
+        job.notes["first_token"] = first_token(architecture, tokenizer)
     materials = Materials(name, architecture, tokenizer, words)
     task = build_task(settings.builder, materials)
     return Dealer(task, name, settings.seed, settings.donors, settings.donor_draws)

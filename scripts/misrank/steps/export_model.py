@@ -28,4 +28,5 @@ def run(job: Job, settings: Settings) -> None:
         logger.info(f"the engine matches TransformerLens within {gap:.1e} in log-probability")
         job.outputs["tokenizer"].write_text(original.tokenizer_json, encoding="utf-8")
         job.notes["largest_log_probability_gap"] = gap
+        job.notes.update({"hub": original.hub} if original.hub else {})
     model.write(job.outputs["architecture"], job.outputs["weights"])

@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from tokenizers import Tokenizer
-
+from misrank.models.tokens import first_token, read_tokenizer
 from misrank.runtime.job import Job, StepSettings, logger
 from misrank.storage.prompts import write_prompts
 from misrank.tasks.files.prompts import Reading, freeze_file
@@ -15,9 +14,10 @@ class Settings(StepSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    tokenizer = Tokenizer.from_file(str(job.input("tokenizer")))
+    tokenizer = read_tokenizer(job.input("tokenizer"))
     architecture, seen = job.architecture(), job.optional("seen")
     prompts = freeze_file(job.input("prompts"), seen, settings.reading, tokenizer, architecture)
+    job.notes["first_token"] = first_token(architecture.starting(settings.reading.bos), tokenizer)
     for note in prompts.notes:
         logger.debug(note)
     decode = partial(tokenizer.decode, skip_special_tokens=False)

@@ -1,7 +1,6 @@
-"""Read circuits as text, and as the JSON and .pt files of EAP-IG and MIB."""
+"""A user's circuit, from any file that can hold one."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,10 +13,12 @@ from misrank.core.errors import MisrankError
 from misrank.core.graph import Graph
 from misrank.core.inventory import Entry
 from misrank.core.pruning import pruned
-from misrank.core.scored import ScoredGraph
+from misrank.core.scored import Ranking, ScoredGraph
 from misrank.models.architecture import Architecture
+from misrank.storage.circuit_names import Name, from_names, level_of_names, listed_names
+from misrank.storage.graph_files import read_checkpoint, read_json
 from misrank.storage.home import workflow_folder
-from misrank.tasks.files.text import check_file, content_lines, parse_json, read_text
+from misrank.tasks.files.text import parse_json, read_text
 from misrank.tasks.registry import SHAPES, TASKS, suite_tasks
 
 _CHECKPOINTS = (".pt", ".pth")
@@ -38,20 +39,24 @@ def _references() -> Path:
 
 def level_of(path: Path) -> Level:
     """Whether a file holds edges or heads, which needs no model."""
-    if path.suffix.lower() in _CHECKPOINTS:
-        return "edge"
-    return _level_of_lines(content_lines(read_text(path)))
+    return level_of_names(names) if isinstance(names := _open(path), list) else "edge"
 
 
 def listed_edges(path: Path) -> int:
     """How many a plain list has, which needs no model either."""
-    if path.suffix.lower() in _CHECKPOINTS or (text := read_text(path)).lstrip().startswith("{"):
-        return 0
-    return len(lines := content_lines(text)) * (_level_of_lines(lines) == "edge")
+    names = _open(path)
+    return len(names) if isinstance(names, list) and level_of_names(names) == "edge" else 0
 
 
-def _level_of_lines(lines: list[tuple[int, str]]) -> Level:
-    return "head" if lines and not re.search(r"->|→|^\{", lines[0][1]) else "edge"
+def _open(path: Path) -> list[Name] | dict[str, Any] | None:
+    """The names that it lists, or a graph's JSON. A checkpoint is opened only when it is read."""
+    if path.suffix.lower() in _CHECKPOINTS:
+        return None
+    if re.search(r'"(nodes|edges)"\s*:\s*\{', text := read_text(path)):
+        contents = parse_json(str(path), text)
+        if isinstance(contents, dict) and {"nodes", "edges"} & contents.keys():
+            return contents
+    return listed_names(path, text)
 
 
 class Choice(NamedTuple):
@@ -76,6 +81,7 @@ def read_entry(
     entry = Entry(method, circuit, {"name": name})
     if scores is not None:
         count = int((~np.isinf(scores)).sum())
+        origin = {"name": name, "scored_edges": 0 if np.isnan(scores).any() else count}
         if choice.size is None and not len(circuit):
             raise MisrankError(
                 f"{path} has scores, but no edge is in its graph. Give `--size K` to take the top "
@@ -88,8 +94,15 @@ def read_entry(
                     f"{path} scores {count:,} edges, which is fewer than {choice.size:,}. Lower "
                     "`--size`."
                 )
-            circuit = ranked.top(choice.size, "signed" if choice.signed else "magnitude")
-        origin = {"name": name, "scored_edges": 0 if np.isnan(scores).any() else count}
+            ranking: Ranking = "signed" if choice.signed else "magnitude"
+            circuit = ranked.top(choice.size, ranking)
+            if tied := ranked.tied(choice.size, ranking):
+                nonzero = np.count_nonzero(np.nan_to_num(ranked.scores))
+                origin["warning"] = (
+                    f"In {name or path.name}, {tied:,} of the top {choice.size:,} edges were "
+                    f"chosen by a tie, in the order of their names. {nonzero:,} of its edges have "
+                    "a score other than 0."
+                )
         entry = Entry(method, circuit, origin, _scored(circuit.graph, scores).of(circuit))
     return with_pruning(entry) if choice.prune else entry
 
@@ -122,12 +135,12 @@ def _read(path: Path, architecture: Architecture) -> tuple[Circuit, np.ndarray |
             f"The reference {path.stem} belongs to {TASKS[path.stem].model}, which has "
             f"{own.graph}, but this model has {architecture.graph}. Give a file of your own."
         )
-    if path.suffix.lower() in _CHECKPOINTS:
-        scores, kept = _read_checkpoint(path, architecture)
-    elif (text := read_text(path)).lstrip().startswith("{") or path.suffix.lower() == ".json":
-        scores, kept = _read_json(path, text, architecture)
+    if isinstance(contents := _open(path), list):
+        return from_names(path, contents, architecture.graph), None
+    if contents is None:
+        scores, kept = read_checkpoint(path, architecture)
     else:
-        return _read_names(path, text, architecture.graph), None
+        scores, kept = read_json(path, contents, architecture)
     has_scores = np.nan_to_num(scores, nan=1, posinf=0).any()
     if not has_scores and not kept.any():
         raise MisrankError(
@@ -149,95 +162,3 @@ def _ranked(path: Path, graph: Graph, scores: np.ndarray, way_out: str = "") -> 
             f"can't be ranked. Score them again{way_out}."
         )
     return _scored(graph, scores)
-
-
-def _read_names(path: Path, text: str, graph: Graph) -> Circuit:
-    lines = content_lines(text)
-    level = _level_of_lines(lines)
-    if not lines:
-        raise MisrankError(f"{path} names no component. Give one edge or one head a line.")
-    names = []
-    for number, line in lines:
-        names.append(line.strip("\"',; \t"))
-        try:
-            graph.edge_index(names[-1]) if level == "edge" else graph.head_index(names[-1])
-        except MisrankError as error:
-            raise MisrankError(f"{path}, line {number}: {error}") from None
-    return (Circuit.from_edges if level == "edge" else Circuit.from_heads)(graph, names)
-
-
-def _check_shape(path: Path, config: object, a: Architecture) -> None:
-    ours = eap_config(a)
-    stated = config.items() if isinstance(config, Mapping) else ()
-    theirs = ours | {key: value for key, value in stated if key in ours and value is not None}
-    if theirs != ours:
-        given, own = (
-            "{n_layers} layers of {n_heads} heads, width {d_model}".format(**shape)
-            + ", parallel blocks" * bool(shape["parallel_attn_mlp"])
-            for shape in (theirs, ours)
-        )
-        raise MisrankError(
-            f"{path} is for a model with {given}, but this one has {own}. Check `--model`."
-        )
-
-
-def eap_config(a: Architecture) -> dict[str, Any]:
-    layers = {"n_layers": a.n_layers, "n_heads": a.n_heads}
-    return layers | {"parallel_attn_mlp": a.parallel, "d_model": a.d_model}
-
-
-def _read_json(path: Path, text: str, architecture: Architecture) -> tuple[np.ndarray, np.ndarray]:
-    """By edge: its score, which is infinite if it has none, and whether it is in the graph."""
-    contents, graph = parse_json(str(path), text), architecture.graph
-    if not isinstance(contents, dict) or not ({"nodes", "edges"} & contents.keys()):
-        raise MisrankError(
-            f"{path} is not an EAP-IG graph: it has no `edges`. Save it with `graph.to_json`."
-        )
-    _check_shape(path, contents.get("cfg"), architecture)
-    scores, kept = np.full(graph.is_edge.shape, np.inf), np.zeros_like(graph.is_edge)
-    edges = contents.get("edges") or {}
-    if not isinstance(edges, dict):
-        raise MisrankError(
-            f"{path}: `edges` must map each edge's name to its `score` and `in_graph`."
-        )
-    for name, edge in edges.items():
-        try:
-            index = graph.edge_index(name)
-            score, in_graph = edge.get("score", np.inf), edge.get("in_graph", False)
-            if in_graph not in (True, False):
-                raise TypeError
-            score = np.nan if score is None else float(score)
-            scores[index] = np.nan if np.isinf(score) and "score" in edge else score
-            kept[index] = in_graph
-        except MisrankError as error:
-            raise MisrankError(f"{path}: {error}") from None
-        except (AttributeError, OverflowError, TypeError, ValueError):
-            raise MisrankError(
-                f"{path}, edge {name!r}: `score` must be a number and `in_graph` true or false."
-            ) from None
-    return scores[graph.is_edge], kept[graph.is_edge]
-
-
-def _read_checkpoint(path: Path, architecture: Architecture) -> tuple[np.ndarray, np.ndarray]:
-    import torch  # only this format needs it
-
-    check_file(path)
-    graph = architecture.graph
-    try:
-        contents = torch.load(path, map_location="cpu", weights_only=True)
-        config = contents.get("cfg")
-        scores, kept = (
-            contents[key].detach().double().numpy() for key in ("edges_scores", "edges_in_graph")
-        )
-    except Exception:  # a damaged file can raise nearly anything
-        raise MisrankError(
-            f"{path} is not an EAP-IG graph with `edges_scores` and `edges_in_graph`, or it holds "
-            "more than tensors, which is never run. Save it with `graph.to_pt`."
-        ) from None
-    _check_shape(path, config, architecture)
-    if not scores.shape == kept.shape == graph.is_edge.shape:
-        raise MisrankError(
-            f"{path} has {list(scores.shape)} sources and receivers, but this model has "
-            f"{list(graph.is_edge.shape)}. Check `--model`."
-        )
-    return np.where(np.isinf(scores), np.nan, scores)[graph.is_edge], kept[graph.is_edge] != 0

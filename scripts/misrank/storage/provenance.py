@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from misrank.core.formats import Format, NewerFileError
+from misrank.models.sources import model_files
 from misrank.storage.atomic import atomic
 from misrank.storage.hashes import Hashes
 
@@ -20,8 +21,6 @@ Record = dict[str, Any]
 _RECIPE = ("rule", "wildcards", "settings", "code")
 _KEYS = {*_RECIPE, "sha256", "inputs", "weights", "folders", "started"}
 _KEYS |= {"device", "platform", "versions"}
-# What a loader can read of a model's folder. A log or a model card beside them changes nothing.
-_MODEL_FILES = "*.json *.safetensors *.bin *.pth *.pkl *.model *.tiktoken tokenizer* merges* vocab*"
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,6 @@ class Recipe:
             else:
                 files[name] = path
         return files
-
-
-def model_files(folder: Path) -> list[Path]:
-    found = {path for pattern in _MODEL_FILES.split() for path in folder.glob(pattern)}
-    return sorted(filter(Path.is_file, found))
 
 
 def essentials(record: Mapping[str, Any]) -> dict[str, Any]:

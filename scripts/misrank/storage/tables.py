@@ -7,7 +7,7 @@ from typing import Any, TextIO
 import pandas as pd
 
 # The columns that hold users' text. An apostrophe keeps a spreadsheet from running it as a formula.
-_NAMES = ["task", "name", "better_name", "worse_name", "first", "second"]
+_NAMES = ["task", "name", "better_name", "worse_name", "first", "second", "prompt"]
 _FORMULA = r"^('*[=+@\t\r-])"
 
 

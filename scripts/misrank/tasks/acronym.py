@@ -22,7 +22,10 @@ class Acronym(LanguageTask):
         self._words = self.words(
             "acronym_words", lambda ids: len(ids) == 2 and ids[0] in self._letter_of, at_least=6
         )
-        self._start, self._bracket = (*self.start, self.token("The")), self.token(" (")
+        self._start, self._bracket = (
+            (*self.start, self.token("The", is_first=True)),
+            self.token(" ("),
+        )
 
     def capacity(self, stratum: int) -> int:
         return math.perm(len(self._words), 3)

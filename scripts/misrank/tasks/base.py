@@ -38,6 +38,7 @@ class Task(ABC):
     # Whether any answer in P counts as agreement, and not only the intact model's own answer.
     semantic_agreement = False
     has_counterfactuals = True  # without them, donors always come from the same split
+    notes: Sequence[str] = ()  # for the user
 
     @abstractmethod
     def capacity(self, stratum: int) -> int:

@@ -2,6 +2,7 @@
 
 from numpy.random import Generator
 
+from misrank.models.tokens import continuing
 from misrank.tasks.base import Materials, Prompt, Tokens, pick
 from misrank.tasks.language import LanguageTask
 
@@ -74,5 +75,5 @@ class ByDigit(LanguageTask):
 
 def build(materials: Materials) -> LanguageTask:
     assert materials.tokenizer is not None
-    pieces = materials.tokenizer.encode("1732", add_special_tokens=False)
+    pieces = continuing(materials.tokenizer).encode("1732", add_special_tokens=False)
     return (ByDigit if len(pieces) == 4 else GreaterThan)(materials)

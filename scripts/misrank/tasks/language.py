@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from misrank.core.errors import MisrankError
+from misrank.models.tokens import continuing, first_token_notes
 from misrank.tasks.base import Materials, Task, Tokens
 
 
@@ -29,17 +30,20 @@ class LanguageTask(Task):
         self.start: Tokens = () if bos is None else (bos,)
         assert materials.tokenizer is not None
         self.tokenizer = materials.tokenizer
+        self.notes = first_token_notes(materials.architecture, self.tokenizer)
+        self._continuing = continuing(self.tokenizer)
         self.word_lists = materials.word_lists
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self.tokenizer.decode(list(tokens), skip_special_tokens=False)
 
-    def encode(self, text: str) -> Tokens:
+    def encode(self, text: str, is_first: bool = False) -> Tokens:
         """Without special tokens: a template adds its one BOS itself."""
-        return tuple(self.tokenizer.encode(text, add_special_tokens=False).ids)
+        tokenizer = self.tokenizer if is_first else self._continuing
+        return tuple(tokenizer.encode(text, add_special_tokens=False).ids)
 
-    def token(self, text: str) -> int:
-        ids = self.encode(text)
+    def token(self, text: str, is_first: bool = False) -> int:
+        ids = self.encode(text, is_first)
         if len(ids) != 1:
             raise MisrankError(
                 f"The task needs {text!r} to be one token, but this model's tokenizer makes it "
@@ -51,7 +55,7 @@ class LanguageTask(Task):
         """BOS and a text with `{name}` slots. A space before a slot belongs to the slot's token."""
         cells: list[int | str] = [*self.start]
         for index, piece in enumerate(re.split(r" ?\{(\w+)\}", text)):
-            cells += [piece] if index % 2 else self.encode(piece)
+            cells += [piece] if index % 2 else self.encode(piece, is_first=not index)
         return Template(tuple(cells))
 
     def words(

@@ -38,7 +38,7 @@ class Dealer:
             for name in sizes
         }
         scoring = list(self.task.positions), self.task.semantic_agreement
-        return FrozenPrompts(splits, *scoring, donors=self._kind)
+        return FrozenPrompts(splits, *scoring, list(self.task.notes), self._kind)
 
     def discovery(self, frozen: FrozenPrompts, seed: int, size: int) -> Split:
         """A seed's prompts. They avoid the frozen splits, and ignore the other seeds."""

@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from misrank.core.errors import MisrankError
+from misrank.models.sources import is_folder
 from misrank.storage.atomic import atomic
 from misrank.storage.circuit_files import is_shipped
 from misrank.storage.home import workflow_folder
@@ -105,9 +106,10 @@ def _config(arguments: Namespace, working: Path) -> dict[str, object]:
 
     files = {os.path.abspath(path): circuit(path) for path in arguments.circuits}  # noqa: PTH100
     task = {
-        "model": seen(arguments.model) if Path(arguments.model).is_dir() else arguments.model,
+        "model": seen(arguments.model) if is_folder(arguments.model) else arguments.model,
         **{key: seen(getattr(arguments, key)) for key in ("prompts", "seen")},
-        **{key: getattr(arguments, key) for key in ("task", "answers", "dtype")},
+        **{key: getattr(arguments, key) for key in ("task", "answers", "bos", "dtype")},
+        "columns": dict(arguments.columns),
     }
     name, most = arguments.command, arguments.max_prompts
     config: dict[str, object] = {"results": ".", "tasks": [name], "user_tasks": {name: task}}

@@ -30,8 +30,10 @@ from misrank.fields import (
     one_of,
     validate,
 )
+from misrank.models.architecture import Bos
 from misrank.restoration.groups import Grouping
 from misrank.scoring.metrics import METRICS
+from misrank.tasks.files.prompt_file import FIELDS
 from misrank.tasks.frozen import DONORS
 from misrank.tasks.registry import TASKS, suite_tasks
 
@@ -191,6 +193,8 @@ class UserTask(Section):
     task: Annotated[str, one_of(suite_tasks("human"))] | None = None
     max_prompts: Whole = Field(default=0, ge=0, le=2 * MAX_PROMPTS)
     answers: Literal["auto", "as_typed", "greater_than"] = "auto"
+    columns: dict[Annotated[str, one_of(FIELDS)], str] = {}
+    bos: Bos = "auto"
     seen: FileName | None = None
     discovery_share: Number = Field(default=0.0, ge=0, lt=1)
     reference: FileName | None = None
@@ -207,9 +211,12 @@ class UserTask(Section):
     def _one_source_of_prompts(self) -> Self:
         if bool(self.prompts) == bool(self.task):
             raise ValueError("needs either `prompts`, a file, or `task`, a built-in task")
-        if self.task and (self.seen or self.discovery_share or self.answers != "auto"):
+        if self.task and (
+            self.seen or self.discovery_share or self.columns or self.answers != "auto"
+        ):
             raise ValueError(
-                "has `seen`, `discovery_share` or `answers`, which need a file of `prompts`"
+                "has `seen`, `discovery_share`, `columns` or `answers`, which need a file of "
+                "`prompts`"
             )
         if self.prune and self.reference and (self.edits or self.methods):
             raise ValueError("has `prune`, which would change the size that its reference gives")

@@ -48,6 +48,12 @@ class CurvePlan:
         purpose = "curves" + " with a bank" * ("mean" in self._config.interventions)
         return own | {"reading": own["reading"] | {"purpose": purpose}}
 
+    def main_reading(self, task: str) -> Settings:
+        """That of the curves, if the task has nothing else."""
+        return (self._study if self._study[task].compares else self).reading_settings(task)[
+            "reading"
+        ]
+
     def scoring_settings(self, wildcards: Any) -> Settings:
         plan = self._study[wildcards.task]
         level = plan.spec.level if plan.traces_methods and plan.discovery.methods else "edge"

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from misrank.core.errors import MisrankError
 from misrank.core.interventions import INTERVENTIONS
 from misrank.models.architecture import Architecture
+from misrank.models.sources import model_files
 from misrank.storage.circuits import FORMAT as CIRCUITS
 from misrank.storage.prompts import read_prompts
-from misrank.storage.provenance import model_files
 from misrank.storage.records import read_record
 from misrank.tasks.interpbench.recipes import RECIPES
 from misrank.tasks.registry import SHAPES
@@ -68,7 +68,7 @@ def export(study: Study, wildcards: Any, input: Any) -> Need:
     """The original and ours are held together, and perhaps checked in float64."""
     plan = next(plan for plan in study.plans.values() if plan.model == wildcards.model)
     if shape := SHAPES.get(plan.spec.model):
-        parameters = float(_in_layers(shape) + 2 * shape.d_vocab * shape.d_model)
+        parameters = float(shape.in_layers + 2 * shape.d_vocab * shape.d_model)
     else:  # a folder may hold 16-bit weights
         files = model_files(Path(plan.source))
         stored = max((path.stat().st_size for path in files), default=0)
@@ -204,7 +204,7 @@ class _Passes:
         prompts = read_prompts(Path(input.prompts))
         count, length = max(split.sequences.shape for split in prompts.splits.values())
         logits = count * len(prompts.positions) * a.d_vocab_out
-        self._flop = 2 * (count * length * _in_layers(a) + logits * a.d_model)
+        self._flop = 2 * (count * length * a.in_layers + logits * a.d_model)
         self._width = 8 if plan.dtype == "float64" else 4
         per_token = a.cached_per_token + len(a.graph.sources) * a.d_model
         # Beyond these, the prompts are taken in batches.
@@ -214,11 +214,6 @@ class _Passes:
         """`held` counts the batches' worth of values. Weights may be converted, or packed."""
         weights = self._stored * (1 + self._width / 4)
         return Need(weights + held * self._batch, passes * self._flop / FLOP_RATE)
-
-
-def _in_layers(a: Architecture) -> int:
-    """The parameters that every token meets."""
-    return a.n_layers * a.d_model * (4 * a.n_heads * a.d_head + (2 + a.gated_mlp) * a.d_mlp)
 
 
 def _candidates(study: Study, plan: TaskPlan) -> tuple[int, float]:

@@ -9,6 +9,7 @@ from misrank.core.errors import MisrankError
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.padding import lengths
 from misrank.models.architecture import Architecture
+from misrank.models.sources import is_folder
 from misrank.storage.provenance import Ledger, Recipe
 from misrank.tasks.frozen import SCORED_SPLITS
 from misrank.tasks.registry import SHAPES
@@ -72,10 +73,10 @@ def _check_task(study: Study, plan: TaskPlan, results: Path) -> _Extent:
     ledger, export = Ledger(results), f"models/{plan.model}"
     names = f"{export}/tokenizer.json", f"{export}/architecture.json"
     is_same = (ledger.record(names[0]) or {}).get("settings") == {"hub_name": plan.source}
-    use_export = is_same and all(map(ledger.is_intact, names)) and not Path(plan.source).is_dir()
+    use_export = is_same and all(map(ledger.is_intact, names)) and not is_folder(plan.source)
     if not (found := outline(str(results / export) if use_export else plan.source)):
         return extent._replace(architecture=None)
-    architecture, tokenizer = found
+    architecture, tokenizer = found[0].starting(plan.user.bos), found[1]
     choice = Choice(plan.user.size, plan.user.signed, plan.user.prune)
     for path in filter(None, [plan.user.reference, *plan.user.circuits]):
         read_entry(Path(path), architecture, "user", path, choice)

@@ -18,7 +18,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from misrank.runtime.digest import code_of
+from misrank.runtime.digest import PACKAGE, code_of
 from misrank.storage.provenance import Recipe
 from misrank.workflow import estimates
 from misrank.workflow.study import Study
@@ -29,9 +29,9 @@ def directives(
 ) -> dict[str, Any]:
     """The rest of a rule, given one of its outputs."""
     step, compute = params.get("step", rule), study.config.compute
-    # A conda environment has its own interpreter, which must be shown where our code is.
-    conda_python = ["env", f"PYTHONPATH={study.checkout / 'scripts'}", "python"]
-    python = conda_python if in_conda else [sys.executable]
+    python = (
+        ["python", "-P", str(PACKAGE / "runtime/elsewhere.py")] if in_conda else [sys.executable]
+    )
     demand = estimates.DEMANDS.get(rule, estimates.Demand())
 
     def job(wildcards: Any, input: Any, output: Any) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from misrank.core.errors import MisrankError
 from misrank.discovery.registry import METHODS
+from misrank.models.sources import is_folder
 from misrank.workflow.config import parse_config
 from misrank.workflow.task_plan import TaskPlan, plan_task, short_name
 
@@ -125,7 +126,7 @@ class Study:
 
     def source(self, model: str, local: bool) -> str | None:
         """Its folder or else its name on the hub, if it has that."""
-        return self.sources[model] if Path(self.sources[model]).is_dir() == local else None
+        return self.sources[model] if is_folder(self.sources[model]) == local else None
 
     def case_folder(self, case: str) -> Path | None:
         root = self.config.models.folders.get("interpbench")
@@ -146,6 +147,7 @@ class Study:
             "seed": self.config.prompts.seed,
             "donors": plan.donors,
             "builder": plan.spec.builder,
+            "bos": plan.user.bos if plan.user else "auto",
         }
 
     def seed_settings(self, task: str, block: str) -> Settings:
@@ -161,7 +163,7 @@ class Study:
     def reading_settings(self, task: str) -> Settings:
         user = self[task].user
         assert user is not None
-        reading = user.model_dump(include={"answers", "discovery_share"})
+        reading = user.model_dump(include={"answers", "discovery_share", "columns", "bos"})
         reading |= self.config.prompts.model_dump(include={"seed", "donor_draws"})
         return {"reading": reading, "seen_name": user.seen and Path(user.seen).name}
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from misrank.core.errors import MisrankError
 from misrank.discovery.registry import METHODS
+from misrank.models.sources import is_folder
 from misrank.report.labels import task_label
 from misrank.storage.circuit_files import level_of, locate
 from misrank.tasks.files.prompt_file import read_prompt_file
@@ -97,7 +98,7 @@ class TaskPlan:
     def goes_further(self) -> bool:
         """Whether its decisions have a second kind of donor, or more prompts, to draw on."""
         if self.has_contest and self.user and self.user.prompts:
-            return read_prompt_file(Path(self.user.prompts)).has_donors
+            return read_prompt_file(Path(self.user.prompts), self.user.columns).has_donors
         return self.has_contest and self.spec.suite != "interpbench" and self.donors != "same_split"
 
     @property
@@ -158,9 +159,9 @@ def plan_task(config: Config, name: str) -> TaskPlan:
     suite = config.suites.interpbench if spec.suite == "interpbench" else config.suites.human
     source = str(Path(config.models.folders.get(spec.model, spec.model)).expanduser())
     model, weights = slug(spec.model), "published"
-    if (folder := Path(source)).is_dir() and Path(spec.model).name != spec.model:
+    if is_folder(source) and Path(spec.model).name != spec.model:
         folders = (Path(other.model).expanduser() for other in config.user_tasks.values())
-        model = slug(short_name(folder, folders) + "/")  # which no hub name ends in
+        model = slug(short_name(Path(source), folders) + "/")  # which no hub name ends in
     if spec.suite == "interpbench":
         weights = config.models.interpbench
         model = name.replace("case", "stand-in") if weights == "stand-in" else name

@@ -77,7 +77,7 @@ def printable(text: str) -> str:
 
 def _settings(record: Record) -> str:
     values = {k: v for k, v in record["settings"].items() if k not in ("files", "resources")}
-    values |= {"seeds": record["seeds"]} if "seeds" in record else {}
+    values |= {key: record[key] for key in ("seeds", "hub", "first_token") if key in record}
     return "; ".join(f"{k}: {json.dumps(v, ensure_ascii=False)}" for k, v in values.items())
 
 

@@ -1,13 +1,15 @@
 """From a row's answers to the token ids in P and N."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tokenizers import Tokenizer
 
 from misrank.core.errors import MisrankError
-from misrank.core.wording import listed
-from misrank.tasks.files.prompt_file import PromptFile, Row
+from misrank.core.wording import listed, quoted
+from misrank.models.tokens import continuing
+from misrank.tasks.files.prompt_file import PromptFile, Row, UnusableError
 
 Ids = tuple[int, ...]
 
@@ -23,12 +25,14 @@ class AnswerReader:
     def __post_init__(self) -> None:
         rows = self.file.rows
         self._spaced: list[tuple[Row, str]] = []
-        self._long: list[tuple[Row, str]] = []
-        has_right = any(row.answers or row.correct_idx for row in rows)
-        has_wrong = any(row.wrong_answers or row.incorrect_idx for row in rows)
+        self._long: list[tuple[Row, str, int]] = []
+        self._merged: list[tuple[Row, str]] = []
+        self._continuing = continuing(self.tokenizer)
+        has_right = any(row.answer or row.correct_idx for row in rows)
+        has_wrong = any(row.wrong_answer or row.incorrect_idx for row in rows)
         self._has_answers = has_right and has_wrong
         if self.reading == "greater_than":
-            self._endings = [self.encode(f"{year:02}") for year in range(100)]
+            self._endings = [self._alone(f"{year:02}") for year in range(100)]
             if any(len(ids) != 1 for ids in self._endings):
                 raise MisrankError(
                     f"{self.file.path}: greater_than needs 00 to 99 to be single tokens, which "
@@ -52,40 +56,39 @@ class AnswerReader:
     def encode(self, text: str) -> Ids:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False).ids)
 
+    def _alone(self, text: str) -> Ids:
+        return tuple(self._continuing.encode(text, add_special_tokens=False).ids)
+
     def read(self, row: Row) -> tuple[Ids, Ids, str]:
         """P, N, and what the prompt must end in for the model to produce them next."""
         if self.reading == "greater_than":
             if not re.fullmatch(r"([0-8]?[0-9]|9[0-8])(\.0+)?", row.label.strip()):
-                raise self.file.refusal(
-                    row,
-                    f"greater_than needs a `label` from 0 to 98, not {row.label!r}. Correct it.",
+                raise UnusableError(
+                    f"greater_than needs a `label` from 0 to 98, not {quoted(row.label)}."
                 )
             year, endings = int(float(row.label)), tuple(ids[0] for ids in self._endings)
             return endings[year + 1 :], endings[: year + 1], ""
         if not self._has_answers:
             return (), (), ""
-        given = (row.answers, row.correct_idx), (row.wrong_answers, row.incorrect_idx)
+        given = (row.answer, row.correct_idx), (row.wrong_answer, row.incorrect_idx)
         sides = [
-            [self._next_token(row, text) for text in texts]
-            or [(i, "") for i in self._ids(row, ids)]
+            [self._next_token(row, text) for text in texts] or [(i, "") for i in self._ids(ids)]
             for texts, ids in given
         ]
         right, wrong = (tuple(dict.fromkeys(token for token, _ in side)) for side in sides)
         if not (right and wrong):
-            raise self.file.refusal(row, "it lacks a right or a wrong answer. Give every row both.")
+            raise UnusableError("it lacks a right or a wrong answer. Give every row both.")
         if shared := set(right) & set(wrong):
-            raise self.file.refusal(
-                row,
+            raise UnusableError(
                 "a right and a wrong answer both begin with the token "
                 f"{self._shown(shared.pop())}, and only the next token is scored. Use answers "
-                "that differ there.",
+                "that differ there."
             )
         spaces = {ending for side in sides for _, ending in side}
         if len(spaces) > 1:
-            raise self.file.refusal(
-                row,
+            raise UnusableError(
                 "the tokenizer splits the space from some of its answers and not from others. Type "
-                "the prompt and answers exactly, and say `--answers as_typed`.",
+                "the prompt and answers exactly, and say `--answers as_typed`."
             )
         return right, wrong, spaces.pop()
 
@@ -94,44 +97,62 @@ class AnswerReader:
         if self._spaced:
             text = self._spaced[0][1]
             self.notes.append(
-                f"Answers without a leading space were given one: {' ' + text!r} and not {text!r} "
+                f"Answers without a leading space were given one: {quoted(' ' + text)} and not "
+                f"{quoted(text)} "
                 f"({listed(sorted({row.number for row, _ in self._spaced}), 3)}). Say "
                 "`--answers as_typed` if they continue the last word."
             )
         if self._long:
-            text = self._long[0][1]
-            rows = listed(sorted({row.number for row, _ in self._long}), 3)
+            text, token = self._long[0][1:]
+            rows = listed(sorted({row.number for row, *_ in self._long}), 3)
             self.notes.append(
-                f"Answers of several tokens are scored by their first: {text!r} by "
-                f"{self._shown(self.encode(text)[0])} ({rows})."
+                f"Answers of several tokens are scored by their first: {quoted(text)} by "
+                f"{self._shown(token)} ({rows})."
+            )
+        if self._merged:
+            row, text = self._merged[0]
+            self.notes.append(
+                f"In running text, some answers would form one token with the end of their prompt, "
+                f"as {quoted(row.prompt[-12:])} and {quoted(text)} do. They are scored as "
+                "a token of their own, which the model may not expect "
+                f"({listed(sorted({row.number for row, _ in self._merged}), 3)})."
             )
         return self.notes
 
     def _next_token(self, row: Row, text: str) -> tuple[int, str]:
-        ending = ""
+        """The one that follows the prompt when both are encoded together."""
+        prompt, ending = row.prompt, ""
         if self.reading == "auto":
+            prompt = prompt.rstrip(" ")
             typed_space = text[0] == " " or row.prompt.endswith(" ")
             text = text.strip(" ")
             if typed_space or _starts_a_word(row.prompt, text):
                 if not typed_space:
                     self._spaced.append((row, text))
-                # Some tokenizers keep a space apart from a digit. It then belongs to the prompt.
-                if self.tokenizer.decode(list(self.encode(" " + text)[:1])).strip():
-                    text = " " + text
-                else:
-                    ending = " "
-        if not (ids := self.encode(text)):
-            raise self.file.refusal(row, f"the answer {text!r} has no token. Correct it.")
+                text = " " + text
+        start, whole = self.encode(prompt), self.encode(prompt + text)
+        if whole[: len(start)] == start:
+            ids = whole[len(start) :]
+        else:
+            ids = self._alone(text)
+            self._merged.append((row, text))
+        # Some tokenizers keep a space apart from a digit. It then belongs to the prompt.
+        if (
+            self.reading == "auto"
+            and text[0] == " "
+            and self.tokenizer.decode(list(ids[:1])) in " "
+        ):
+            ids, ending = ids[1:], " "
+        if not ids:
+            raise UnusableError(f"the answer {quoted(text)} has no token. Correct it.")
         if len(ids) > 1:
-            self._long.append((row, text))
+            self._long.append((row, text, ids[0]))
         return ids[0], ending
 
-    def _ids(self, row: Row, texts: tuple[str, ...]) -> list[int]:
+    def _ids(self, texts: tuple[str, ...]) -> list[int]:
         for text in texts:
             if not re.fullmatch(r"[0-9]{1,9}(\.0+)?", text.strip()):
-                raise self.file.refusal(
-                    row, f"{text!r} is not a token id. Put text under `answer`."
-                )
+                raise UnusableError(f"{quoted(text)} is not a token id. Put text under `answer`.")
         return [int(float(text)) for text in texts]
 
     def _shown(self, token: int) -> str:
@@ -139,9 +160,12 @@ class AnswerReader:
 
     def _check_ids(self) -> None:
         """Ids say nothing of their tokenizer, so look at what they decode to."""
-        used = [
-            (r, i) for r in self.file.rows for i in self._ids(r, r.correct_idx + r.incorrect_idx)
-        ]
+        used = []
+        for row in self.file.rows:
+            with suppress(UnusableError):
+                used += [(row, token) for token in self._ids(row.correct_idx + row.incorrect_idx)]
+        if not used:
+            return
         words = {token: self.tokenizer.decode([token]) for _, token in used if token < self.d_vocab}
         first = used[0][0]
         sample = ", ".join(

@@ -112,7 +112,7 @@ def _finish(
     if (smallest := min(map(len, scored))) < 2:
         raise MisrankError(
             f"{path} gives only {sizes} prompts, of {len(prompts)} distinct ones. Give at least a "
-            "dozen that are not marked as seen, with several of each length in tokens."
+            "dozen that are not seen or marked `train`, with several of each length in tokens."
         )
     if smallest < FEW:
         notes.append(f"With only {sizes} prompts, every result is noisy.")

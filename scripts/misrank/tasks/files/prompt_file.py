@@ -1,49 +1,59 @@
-"""Read a prompt file into rows of text. Nothing here knows a tokenizer."""
+"""What the columns of a prompt file mean. Nothing here knows a tokenizer."""
 
 import ast
-import csv
-import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from misrank.core.errors import MisrankError, nearest
-from misrank.tasks.files.text import parse_json, read_text
+from misrank.core.wording import some_of
+from misrank.tasks.files.records import frame_records, read_records
 
 MAX_ROWS = 25_000
-COLUMNS = {
-    **dict.fromkeys(("prompt", "clean"), "prompt"),
-    **dict.fromkeys(("donor", "corrupted", "corrupt"), "donor"),
-    **dict.fromkeys(("answer", "answers"), "answers"),
-    **dict.fromkeys(("wrong_answer", "wrong_answers"), "wrong_answers"),
-    **{name: name for name in ("correct_idx", "incorrect_idx", "split", "stratum", "label")},
-}
-_LISTS = ("answers", "wrong_answers", "correct_idx", "incorrect_idx")
-Record = tuple[int, list[tuple[str, Any]]]  # a row's number, and its keys and values
+FIELDS = ("prompt", "donor", "answer", "wrong_answer", "split", "stratum")  # that a user can name
+# The keys that give the first four. A file takes the first layout whose prompt it has.
+LAYOUTS = [
+    ("prompt clean", "donor corrupted corrupt", "answer answers", "wrong_answer wrong_answers"),
+    ("clean_prefix", "patch_prefix", "clean_answer", "patch_answer"),  # feature-circuits
+    ("one_prefix_prefix", "", "one_prefix_word_good", "one_prefix_word_bad"),  # BLiMP
+    ("prompts", "donors", "answers", "wrong_answers"),
+]
+_IN_ANY = {key: key for key in ("split", "stratum", "correct_idx", "incorrect_idx", "label")}
+_IN_ANY |= {"choices": "choices", "choices.label": "choices", "answerkey": "choice"}  # MIB
+_LISTS = ("answer", "wrong_answer", "correct_idx", "incorrect_idx", "choices")
+Columns = Mapping[str, str]  # a user's key for a field. An empty one turns the field off
+
+
+class UnusableError(Exception):
+    """Why one row is left out."""
 
 
 @dataclass(frozen=True)
 class Row:
-    number: int  # as a spreadsheet or an editor shows it; in JSON, its place in the list
-    prompt: str
+    number: int
+    prompt: str = ""
     donor: str = ""
-    answers: tuple[str, ...] = ()
-    wrong_answers: tuple[str, ...] = ()
+    answer: tuple[str, ...] = ()
+    wrong_answer: tuple[str, ...] = ()
     correct_idx: tuple[str, ...] = ()
     incorrect_idx: tuple[str, ...] = ()
     split: str = ""
     stratum: str = ""
     label: str = ""
+    fault: str = ""  # why it could not be read
 
 
 @dataclass(frozen=True)
 class PromptFile:
     path: Path
     rows: list[Row]
-    unused: list[str]  # the columns that mean nothing here
+    notes: list[str]
 
     @property
     def has_donors(self) -> bool:
@@ -53,120 +63,98 @@ class PromptFile:
         return MisrankError(f"{self.path}, row {row.number}: {problem}")
 
 
-def read_prompt_file(path: Path) -> PromptFile:
-    return parse_prompts(path, read_text(path))
+def read_prompt_file(given: Path | pd.DataFrame, columns: Columns) -> PromptFile:
+    def merit(keys: Iterable[str]) -> int:
+        return len(found := _meanings(keys, columns)) * ("prompt" in found.values())
 
-
-def parse_prompts(path: Path, text: str) -> PromptFile:
-    is_json = text.lstrip().startswith(("{", "[")) or path.suffix.lower() in (".json", ".jsonl")
-    rows: list[Row] = []
-    unused: dict[str, None] = {}
-    for number, items in _json_records(path, text) if is_json else _table_records(path, text):
-        if len(rows) == MAX_ROWS:
-            raise MisrankError(
-                f"{path} has more prompts than the limit of {MAX_ROWS:,}. Give a sample."
-            )
-        where, fields = f"{path}, row {number}", dict[str, Any]()
-        for key, value in items:
-            field = COLUMNS.get(_key(key))
-            if field is None:
-                if _key(key) and not _key(key).startswith("unnamed"):  # pandas' index
-                    unused[key.strip()] = None
-            elif field in fields:
-                raise MisrankError(
-                    f"{where}: two columns give the {field}. Remove `{key}` or the other."
-                )
-            else:
-                fields[field] = (_texts if field in _LISTS else _text)(where, key, value)
-        if not fields.get("prompt", "").strip():
-            raise MisrankError(f"{where}: there is no `prompt`. Fill it in, or delete the row.")
-        rows.append(Row(number, **fields))
-    if not rows:
+    if isinstance(given, Path):
+        path, (every, notes) = given, read_records(given, merit)
+    else:
+        every, notes = frame_records(path := Path("The DataFrame"), given), []
+    if len(records := list(islice(every, MAX_ROWS + 1))) > MAX_ROWS:
+        raise MisrankError(
+            f"{path} has more prompts than the limit of {MAX_ROWS:,}. Give a sample."
+        )
+    if not records:
         raise MisrankError(f"{path} holds no prompt. Give one a row, under a `prompt` header.")
-    return PromptFile(path, rows, list(unused))
+    keys = dict.fromkeys(k for _, own in records if not isinstance(own, str) for k, _ in own)
+    meanings = _meanings(keys, columns)
+    for field, key in ({"prompt": "prompt"} | dict(columns)).items():
+        if key and field not in meanings.values():
+            close = nearest(key, keys) if field in columns else ""
+            raise MisrankError(
+                f"{path} has no `{key}`. Its keys are {some_of([k[:40] for k in keys], 12)}. Name "
+                f"the right one, as in `--columns {field}=KEY`.{close}"
+            )
+    rows = [_row(path, number, cells, meanings) for number, cells in records]
+    # pandas writes its index without a name.
+    unused = [k.strip() for k in keys if k not in meanings and not re.match(r"$|unnamed", _key(k))]
+    return PromptFile(
+        path, rows, notes + [f"Columns that are not used: {some_of(unused, 12)}."] * bool(unused)
+    )
 
 
 def _key(header: str) -> str:
     return re.sub(r"[\s-]+", "_", header.strip().lower())
 
 
-def _text(where: str, key: str, value: Any) -> str:
+def _meanings(keys: Iterable[str], columns: Columns) -> dict[str, str]:
+    plain = {key: _key(key) for key in keys}
+    layout = next((own for own in LAYOUTS if {*own[0].split()} & {*plain.values()}), LAYOUTS[0])
+    known = _IN_ANY | {k: f for f, own in zip(FIELDS, layout, strict=False) for k in own.split()}
+    known = {key: field for key, field in known.items() if field not in columns}
+    known |= {_key(key): field for field, key in columns.items() if key}
+    return {key: known[own] for key, own in plain.items() if own in known}
+
+
+def _row(path: Path, number: int, cells: list[tuple[str, Any]] | str, meanings: Columns) -> Row:
+    if isinstance(cells, str):
+        return Row(number, fault=cells)
+    own: dict[str, Any] = {}
+    try:
+        for key, value in ((key, value) for key, value in cells if key in meanings):
+            if (field := meanings[key]) in own:
+                raise MisrankError(
+                    f"{path}, row {number}: two columns give the {field}. Remove `{key}` or the "
+                    f"other, or choose with `--columns {field}=KEY`."
+                )
+            own[field] = (_texts if field in _LISTS else _text)(key, value)
+        choices, choice = own.pop("choices", ()), own.pop("choice", "").strip()
+        if choices and choice and "answer" not in own:
+            if not (choice.isdecimal() and (at := int(choice[:9])) < len(choices)):
+                raise UnusableError("its `answerKey` is no index into its `choices`. Correct it.")
+            own |= {
+                "answer": choices[at : at + 1],
+                "wrong_answer": choices[:at] + choices[at + 1 :],
+            }
+    except UnusableError as error:
+        return Row(number, own.get("prompt", ""), fault=str(error))
+    for text, answer in (("prompt", "answer"), ("donor", "wrong_answer")):  # Edge-Pruning's tags
+        own[text], tag, rest = own.get(text, "").partition("<predict>")
+        if tag and not own.get(answer):
+            own[answer] = _texts(text, [rest.partition("</predict>")[0]])
+    return Row(
+        number, **own, fault="there is no `prompt`. Fill it in." * (not own["prompt"].strip())
+    )
+
+
+def _text(key: str, value: Any) -> str:
     if value is None or isinstance(value, bool):
         return "" if value is None else str(value).lower()
     if not isinstance(value, str) or re.search("[\ud800-\udfff]", value):
-        raise MisrankError(f"{where}: `{key}` must be text. Correct it.")
+        raise UnusableError(f"`{key}` must be text. Correct it.")
     return value
 
 
-def _texts(where: str, key: str, value: Any) -> tuple[str, ...]:
+def _texts(key: str, value: Any) -> tuple[str, ...]:
     """One value or several. In a table, several are a list as JSON or Python prints it."""
     if isinstance(value, str) and re.fullmatch(r"\s*\[.*\]\s*", value, re.DOTALL):
         try:
             with warnings.catch_warnings(action="ignore"):
-                parsed = ast.literal_eval(value.strip())
+                # NumPy prints no commas, and Python would join its strings into one.
+                parsed = ast.literal_eval(re.sub(r"(?<=\w)'\s+'", "', '", value.strip()))
             value = [str(item) if isinstance(item, int | float) else item for item in parsed]
         except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
             pass  # it is text in brackets
-    texts = (_text(where, key, item) for item in (value if isinstance(value, list) else [value]))
+    texts = (_text(key, item) for item in (value if isinstance(value, list) else [value]))
     return tuple(text for text in texts if text.strip())
-
-
-def _json_records(path: Path, text: str) -> Iterator[Record]:
-    as_text = {"parse_int": str, "parse_float": str, "parse_constant": str}  # 007 is no number here
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if len(lines) > 1 and re.fullmatch(r"\{.*\}", lines[0][1].strip()):
-        items = [(n, parse_json(f"{path}, row {n},", line, **as_text)) for n, line in lines]
-    else:
-        whole = parse_json(str(path), text, **as_text)
-        if isinstance(whole, dict):
-            whole = next((value for key, value in whole.items() if _key(key) == "prompts"), [whole])
-        if not isinstance(whole, list):
-            raise MisrankError(f"{path} must hold a list of prompts, alone or under `prompts`.")
-        items = list(enumerate(whole, start=1))
-    for number, item in items:
-        yield number, list(item.items()) if isinstance(item, dict) else [("prompt", item)]
-
-
-def _table_records(path: Path, text: str) -> Iterator[Record]:
-    delimiter, skipped, header = _find_header(path, text)
-    body = io.StringIO("\n".join(text.split("\n")[skipped:]))
-    number = skipped
-    # Typed as `prompt, donor`: the space after each separator is layout, and not part of a cell.
-    is_spaced = f"{delimiter} " in text.split("\n")[skipped - 1]
-    try:
-        for number, cells in enumerate(
-            csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=is_spaced),
-            skipped + 1,
-        ):
-            if not "".join(cells).strip() or cells in (header, ["```"]):
-                continue
-            if len(header) == 1:  # there is nothing to separate, so commas are the prompt's own
-                cells = [delimiter.join(cells)]
-            if "".join(cells[len(header) :]).strip():
-                raise MisrankError(
-                    f"{path}, row {number}: it has {len(cells)} cells, and the header "
-                    f"{len(header)}. Put double quotes around text that holds {delimiter!r}."
-                )
-            yield number, list(zip(header, cells, strict=False))
-    except csv.Error as error:
-        raise MisrankError(f"{path}, row {number + 1}: {error}. Check its quotes.") from None
-
-
-def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
-    """The delimiter, the number of lines up to and with the header, and its cells."""
-    found = []
-    lines = [line[:10_000] for line in text.split("\n", 50)[:50]]
-    for number, line in enumerate(lines, start=1):
-        for delimiter in ",\t;|":
-            (cells,) = csv.reader([line or " "], delimiter=delimiter, skipinitialspace=True)
-            known = [COLUMNS.get(_key(cell)) for cell in cells]
-            if "prompt" in known:
-                found.append((-sum(map(bool, known)), number, delimiter, cells))
-    if not found:
-        words = re.findall(r"\w+", "\n".join(lines[:3]).lower())
-        hint = next(filter(None, (nearest(word, ["prompt", "clean"]) for word in words[:30])), "")
-        raise MisrankError(
-            f"{path} has no header with a `prompt` or `clean` column. Add one.{hint}"
-        )
-    _, number, delimiter, cells = min(found, key=lambda candidate: candidate[:2])
-    return delimiter, number, cells

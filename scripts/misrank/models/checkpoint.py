@@ -1,0 +1,81 @@
+"""A checkpoint is used only if it is whole. The check against TransformerLens can't tell that."""
+
+import re
+import resource
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from misrank.core.errors import MisrankError
+from misrank.core.wording import some_of
+
+_WRAPPED = re.compile(r"(^|\.)(_orig_mod|_fsdp_wrapped_module|base_layer)\.|^module\.")
+_MASKS = re.compile(r"\.(attn|attention)\.(masked_)?bias$")  # which old checkpoints hold
+
+
+def check_files(name: str, folder: Path) -> None:
+    """What shows without loading it."""
+    if not any((folder / f).is_file() for f in ("tokenizer.json", "tokenizer.model", "vocab.json")):
+        raise MisrankError(
+            f"The model {name!r} has no tokenizer.json. Save its tokenizer beside it, with "
+            "`tokenizer.save_pretrained`."
+        )
+    if (folder / "adapter_config.json").is_file():
+        raise MisrankError(
+            f"The model {name!r} has an adapter (adapter_config.json), which would be left out. "
+            "Merge it with `merge_and_unload`, and save the result in a new folder."
+        )
+    for path in sorted(folder.glob("model*.safetensors")):
+        try:
+            with safe_open(path, framework="numpy") as file:
+                wrapped = next(filter(_WRAPPED.search, file.keys()), None)
+        except SafetensorError as error:
+            raise MisrankError(f"{path} is cut short or damaged. Copy it again.") from error
+        if wrapped:
+            raise _unloaded(name, f"its weights have a wrapper's names, such as {wrapped}")
+
+
+def check_loading(name: str, loading: Mapping[str, Any], prefix: str) -> None:
+    """`loading` is Transformers' account. It would make up the weights that it does not find."""
+    spare = sorted(key for key in loading["unexpected_keys"] if not _MASKS.search(key))
+    if missing := sorted(loading["missing_keys"]):
+        instead = f", though it has {spare[0]}" if spare else ""
+        raise _unloaded(name, f"its files lack {some_of(missing, 2)}{instead}")
+    if other := sorted(key for key, *_ in loading["mismatched_keys"]):
+        raise _unloaded(name, f"its config gives another shape to {some_of(other, 2)}")
+    # Another task's head may be left out, but no part of the layers.
+    layers = re.compile(rf"({prefix}|h|layers)\..*\.(weight|bias)")
+    if dropped := list(filter(layers.fullmatch, spare)):
+        raise _unloaded(name, f"its config has no place for {some_of(dropped, 2)}")
+
+
+def _unloaded(name: str, cause: str) -> MisrankError:
+    return MisrankError(
+        f"The model {name!r} would not run on its own weights: {cause}. Save it with "
+        "`save_pretrained`, and after `torch.compile` or a parallel wrapper, save the model inside."
+    )
+
+
+def check_memory(name: str, parameters: int) -> None:
+    """Only what could never fit is refused, since caches can give way."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total + psutil.swap_memory().total]
+    limits += [most for most in resource.getrlimit(resource.RLIMIT_AS)[:1] if most > 0]
+    with suppress(OSError, ValueError):  # a container's or a cluster job's
+        group = Path("/proc/self/cgroup").read_text().strip().rpartition("::")[2]
+        limits.append(int(Path(f"/sys/fs/cgroup{group}/memory.max").read_text()))
+    if 4 * parameters > min(limits):
+        raise too_large(
+            name, f"at least {4e-9 * parameters:,.1f} GB, where there are {min(limits) / 1e9:,.1f}"
+        )
+
+
+def too_large(name: str, needed: str) -> MisrankError:
+    return MisrankError(
+        f"There is too little memory to load the model {name!r}, which needs {needed}. Use a "
+        "machine with more, or a smaller model."
+    )

@@ -1,0 +1,62 @@
+"""A model's tokenizer, set up to give the tokens that the model sees in running text."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from misrank.core.errors import MisrankError
+from misrank.models.architecture import Architecture
+
+
+def open_tokenizer(text: str) -> Tokenizer:
+    """Whatever padding or truncation it was saved with is turned off."""
+    tokenizer = Tokenizer.from_str(text)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
+
+
+def read_tokenizer(path: Path) -> Tokenizer:
+    try:
+        return open_tokenizer(path.read_text("utf-8"))
+    except Exception as error:  # `tokenizers` raises nothing more specific
+        raise MisrankError(
+            f"{path} is missing or damaged. Save the model's tokenizer there, with "
+            "`tokenizer.save_pretrained`."
+        ) from error
+
+
+def continuing(tokenizer: Tokenizer) -> Tokenizer:
+    """For text in the middle of a prompt. SentencePiece would put a space before it."""
+
+    def without_space(part: Any) -> Any:
+        if isinstance(part, list):
+            return [without_space(own) for own in part]
+        if not isinstance(part, dict):
+            return part
+        never = {"add_prefix_space": False, "prepend_scheme": "never", "prepend": ""}
+        return {key: never.get(key, without_space(value)) for key, value in part.items()}
+
+    contents = json.loads(tokenizer.to_str())
+    changed = {key: without_space(contents[key]) for key in ("normalizer", "pre_tokenizer")}
+    is_same = changed.items() <= contents.items()
+    return tokenizer if is_same else Tokenizer.from_str(json.dumps(contents | changed))
+
+
+def first_token(architecture: Architecture, tokenizer: Tokenizer) -> str | None:
+    """What every prompt starts with."""
+    first = architecture.bos_token_id
+    return None if first is None else tokenizer.id_to_token(first)
+
+
+def first_token_notes(architecture: Architecture, tokenizer: Tokenizer) -> list[str]:
+    """A tokenizer's own BOS goes without saying."""
+    if (token := first_token(architecture, tokenizer)) is None:
+        return ["No BOS was put before the prompts."]
+    note = (
+        f"This tokenizer has no BOS, so its EOS, {token}, was put before each prompt, as "
+        "TransformerLens does. `--bos none` puts nothing there."
+    )
+    return [note] * architecture.bos_is_eos
