@@ -3,18 +3,25 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import torch
 
 from misrank import Circuit
 from misrank.core.edits import edit, swap_count
+from misrank.engine import attention
 from misrank.engine.execute import Executor
-from misrank.engine.layers import Network
-from misrank.engine.linear import Linear
+from misrank.engine.linear import Linear, products
+from misrank.engine.network import Network
 
 BANDS = ("one", 0.05, 0.1, 0.2, 0.5, 0.75)
-_PARTS = {"RunMlp": "MLPs", "Stream": "sums over edges"}
+_PARTS = {
+    "MLPs": (Executor, "_single"),
+    "heads": (Executor, "_heads"),
+    "sums over edges": (Executor, "_inputs"),
+    "unembedding": (Network, "logits"),
+}
 
 
 def shard(reference: Circuit) -> list[Circuit]:
@@ -46,28 +53,29 @@ def matrix_rate(device: str = "cpu") -> float:
 
 def profile(work: Callable[[], object]) -> tuple[float, Counter[str]]:
     """The FLOP in the weight products that `work` really does, and its seconds by part."""
-    flop, seconds = [], Counter[str]()
-    multiply, compute, unembed = Linear.__call__, Executor._compute, Network.logits
+    flop, seconds, multiply = [], Counter[str](), Linear.__call__
 
     def counted(linear: Linear, x: torch.Tensor) -> torch.Tensor:
         flop.append(2 * len(x) * linear.weight.numel())
         return multiply(linear, x)
 
-    def clocked(function: Callable, part: str = "") -> Callable:
-        def run(owner: object, first: object, *more: object) -> torch.Tensor:
-            start = now()
-            result = function(owner, first, *more)
-            seconds[part or _PARTS.get(type(first).__name__, "heads")] += now() - start
+    def each_counted(x: torch.Tensor, weights: torch.Tensor, *out: torch.Tensor) -> torch.Tensor:
+        flop.append(2 * x.shape[1] * weights.numel())
+        return products(x, weights, *out)
+
+    def clocked(function: Callable, part: str) -> Callable:
+        def run(*arguments: object) -> object:
+            start = now() - seconds.total()  # the parts within it count as their own
+            result = function(*arguments)
+            seconds.update({part: now() - seconds.total() - start})
             return result
 
         return run
 
-    with (
-        patch.object(Linear, "__call__", counted),
-        patch.object(Executor, "_compute", clocked(compute)),
-        patch.object(Network, "logits", clocked(unembed, "unembedding")),
-    ):
-        start = now()
-        work()
-        seconds["the rest"] = now() - start - seconds.total()
+    with ExitStack() as stack:
+        stack.enter_context(patch.object(Linear, "__call__", counted))
+        stack.enter_context(patch.object(attention, "products", each_counted))
+        for part, (owner, name) in _PARTS.items():
+            stack.enter_context(patch.object(owner, name, clocked(getattr(owner, name), part)))
+        clocked(work, "the rest")()
     return sum(flop), seconds

@@ -23,71 +23,89 @@ def activation(kind, x):
     return x.clamp(min=0) if kind == "relu" else x / (1 + torch.exp(-x))
 
 
-def rotate(a, x):
+def capped(x, cap):
+    return cap * torch.tanh(x / cap) if cap else x
+
+
+def rotate(a, layer, x):
+    base = a.local_rotary_base if layer in a.windowed and a.local_rotary_base else a.rotary_base
     x, half = x.clone(), a.rotary_dim // 2
     for position in range(x.shape[1]):
         for i in range(half):
-            angle = position * a.rotary_base ** (-i / half)
+            angle = position * base ** (-i / half)
             first, second = x[:, position, i].clone(), x[:, position, i + half].clone()
             x[:, position, i] = first * math.cos(angle) - second * math.sin(angle)
             x[:, position, i + half] = second * math.cos(angle) + first * math.sin(angle)
     return x
 
 
-def forward(model, tokens, edges=None, replacement=None, restored=(), intact=None, shift=0):
+def forward(
+    model, tokens, edges=None, replacement=None, restored=(), intact=None, shift=0, nudges=None
+):
     """Logits at every position, and each source's output by name.
 
     `edges` holds the kept ones, or maps each edge to the share of its live signal. None means all.
-    `shift` is added to the embedding.
+    `shift` is added to the embedding, and `nudges` to some edges' signals.
     """
     a, w = model.architecture, model.weights
     length = tokens.shape[1]
-    outputs = {
-        "input": shift + w["embed"][tokens] + (0 if a.rotary_dim else w["positions"][:length])
-    }
-    biases = 0
+    embedded = a.embed_scale * w["embed"][tokens]
+    outputs = {"input": shift + embedded + (0 if a.rotary_dim else w["positions"][:length])}
 
-    def read(receiver, sources, bias):
+    def read(receiver, sources):
         other = intact if receiver in restored else replacement
-        total = bias
+        total, by_layer = 0, {}
         for source in sources:
             edge = f"{source}->{receiver}"
             gate = edges[edge] if isinstance(edges, dict) else edges is None or edge in edges
-            if gate is True:
-                total = total + outputs[source]
+            signal = outputs[source]
+            if gate is not True:
+                signal = gate * signal + (1 - gate) * other[source]
+            signal = signal + nudges.get(edge, 0) if nudges else signal
+            if source.startswith("a"):
+                by_layer.setdefault(source[1:].partition(".")[0], []).append(signal)
             else:
-                total = total + gate * outputs[source] + (1 - gate) * other[source]
+                total = total + signal
+        for layer, heads in by_layer.items():
+            x = sum(heads) + w[f"{layer}.o.bias"]
+            total = total + (norm(model, f"{layer}.attention_post_norm", x) if a.post_norm else x)
         return total
 
     def linear(name, x):
         return x @ w[f"{name}.weight"] + w.get(f"{name}.bias", 0)
 
     for layer in range(a.n_layers):
-        earlier, earlier_biases = list(outputs), biases
+        earlier = list(outputs)
         for head in range(a.n_heads):
             name = f"a{layer}.h{head}"
             q, k, v = (
-                norm(model, f"{layer}.attention_norm", read(f"{name}<{x}>", earlier, biases))
+                norm(model, f"{layer}.attention_norm", read(f"{name}<{x}>", earlier))
                 @ w[f"{layer}.qkv.weight"][j, head].T
                 + w[f"{layer}.qkv.bias"][j, head]
                 for j, x in enumerate("qkv")
             )
-            scores = rotate(a, q) @ rotate(a, k).mT / math.sqrt(a.d_head)
+            if a.qk_norm:
+                q, k = norm(model, f"{layer}.q_norm", q), norm(model, f"{layer}.k_norm", k)
+            scores = rotate(a, layer, q) @ rotate(a, layer, k).mT
+            scores = capped(scores * (a.score_scale or 1 / math.sqrt(a.d_head)), a.score_cap)
+            if layer in a.windowed:
+                scores = scores + scores.new_full((length, length), -math.inf).tril(-a.window)
             if a.causal:
                 scores = scores + scores.new_full((length, length), -math.inf).triu(1)
             outputs[name] = scores.softmax(-1) @ v @ w[f"{layer}.o.weight"][head]
-        biases = biases + w[f"{layer}.o.bias"]
         if a.d_mlp:
-            seen = (earlier, earlier_biases) if a.parallel else (list(outputs), biases)
-            x = norm(model, f"{layer}.mlp_norm", read(f"m{layer}", *seen))
+            seen = earlier if a.parallel else list(outputs)
+            x = norm(model, f"{layer}.mlp_norm", read(f"m{layer}", seen))
             hidden = linear(f"{layer}.mlp_in", x)
             if a.gated_mlp:
                 hidden = hidden * activation(a.activation, linear(f"{layer}.mlp_gate", x))
             else:
                 hidden = activation(a.activation, hidden)
-            outputs[f"m{layer}"] = linear(f"{layer}.mlp_out", hidden)
-    x = norm(model, "final_norm", read("logits", list(outputs), biases))
-    return x @ w.get("unembed.weight", w["embed"]).T + w["unembed.bias"], outputs
+            x = linear(f"{layer}.mlp_out", hidden)
+            outputs[f"m{layer}"] = norm(model, f"{layer}.mlp_post_norm", x) if a.post_norm else x
+    x = norm(model, "final_norm", read("logits", list(outputs)))
+    logits = x @ w.get("unembed.weight", w["embed"]).T + w["unembed.bias"]
+    return capped(logits, a.logit_cap), outputs
 
 
 def run(model, tokens, edges, intervention, other=None, restored=(), lenders=None):

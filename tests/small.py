@@ -9,10 +9,16 @@ from misrank.models.architecture import Architecture
 from misrank.models.random import random_model
 
 SMALL = Architecture(3, 2, d_model=12, d_head=4, d_mlp=20, d_vocab=7, d_vocab_out=9, n_ctx=6)
+LLAMA = replace(SMALL, norm="rms", gated_mlp=True, activation="silu", rotary_dim=4)
+GEMMA = replace(LLAMA, activation="gelu_tanh", post_norm=True, embed_scale=3.0, score_scale=0.4)
+GEMMA = replace(GEMMA, window=2, windowed=(0, 2))
 FAMILIES = {
     "gpt2": replace(SMALL, activation="gelu_tanh"),
     "pythia": replace(SMALL, parallel=True, rotary_dim=2),
-    "llama": replace(SMALL, norm="rms", gated_mlp=True, activation="silu", rotary_dim=4),
+    "llama": LLAMA,
+    "qwen3": replace(LLAMA, qk_norm=True),
+    "gemma2": replace(GEMMA, score_cap=1.5, logit_cap=2.0),
+    "gemma3": replace(GEMMA, qk_norm=True, local_rotary_base=30.0),
     "interpbench": replace(SMALL, norm="none", causal=False, activation="relu"),
     "attention_only": replace(SMALL, d_mlp=0),
 }

@@ -101,6 +101,21 @@ def test_eap_ig_on_the_edges_from_input_is_a_riemann_sum(family):
     assert scores.filter(like="input->").sum() == pytest.approx(np.mean(slopes), abs=1e-10)
 
 
+@pytest.mark.parametrize("family", ["gemma2", "gemma3"])
+def test_eap_ig_takes_a_heads_gradient_before_the_norm_after_it(family):
+    model, (tokens, donors) = make_model(family), prompts(2)
+    scores = misrank.eap_ig(model, tokens, donors, some_loss, steps=3)
+    own, other = (dense.forward(model, ids)[1] for ids in (tokens, donors))
+    changes = [other[source] - own[source] for source, _ in (e.split("->") for e in scores.index)]
+    shares = torch.zeros(len(scores), dtype=torch.float64, requires_grad=True)
+    for k in range(3):
+        nudges = {e: s * x for e, s, x in zip(scores.index, shares, changes, strict=True)}
+        shift = (1 - k / 3) * (other["input"] - own["input"])
+        logits = dense.forward(model, tokens, shift=shift, nudges=nudges)[0]
+        (some_loss(logits[:, -1:], torch.arange(5)).mean() / 3).backward()
+    np.testing.assert_allclose(scores, shares.grad, atol=1e-10)
+
+
 @pytest.mark.parametrize("onednn", ["0", "1"])
 def test_edge_scores_depend_on_neither_the_batch_size_nor_the_product(onednn, monkeypatch):
     expected = misrank.eap_ig(make_model(), *prompts(), some_loss, steps=3)
@@ -194,7 +209,7 @@ def test_acdc_is_the_same_when_memory_allows_no_cache(monkeypatch):
     assert record.values.tolist() == expected.values.tolist()
 
 
-def test_a_trial_runs_only_what_is_downstream_and_forgets_it(monkeypatch):
+def test_a_trial_runs_only_what_is_downstream(monkeypatch):
     model, ran, run = make_model(), [], Mlp.__call__
     graph, current = model.graph, trials.Trials(model, problem_for(model).batches(False))
     names = component_names(graph, "edge")
@@ -208,12 +223,10 @@ def test_a_trial_runs_only_what_is_downstream_and_forgets_it(monkeypatch):
     monkeypatch.setattr(Mlp, "__call__", lambda self, x: ran.append(self) or run(self, x))
     attempt("input->m0", "a0.h0->m2")
     assert len(ran) == 1
-    ((_, values),) = current._kept.values()
-    held = len(values)
-    for edge in names:
-        attempt("input->m0", edge)
-    attempt("input->m0", "a0.h0->m2")
-    assert len(values) == held
+    attempt("input->m0", "a0.h0->m2", "m1->logits")
+    assert len(ran) == 1
+    attempt("input->m0", "a0.h1->m1")  # and the trial before is undone
+    assert len(ran) == 3
 
 
 @pytest.mark.parametrize(("search", "own"), [(acdc.search, ACDC), (edge_sp.search, EDGE_SP)])
@@ -243,7 +256,7 @@ def test_gates_at_0_and_1_give_the_engines_logits(family, device):
 
 
 @pytest.mark.parametrize("level", ["edge", "head"])
-@pytest.mark.parametrize("family", ["gpt2", "pythia", "interpbench", "attention_only"])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_edge_sp_takes_the_steps_of_plain_autograd(family, level):
     problem = problem_for(make_model(family), level, batch_size=2, seed=5)
     model, graph, rng = problem.model, problem.model.graph, np.random.default_rng(6)

@@ -8,10 +8,14 @@ import dense
 from misrank import Circuit, Context, MisrankError
 from misrank.core.interventions import INTERVENTIONS
 from misrank.engine import signals
-from misrank.engine.layers import Mlp, network_of
-from misrank.engine.linear import Linear, full_precision
-from misrank.engine.plan import Attend, Plan, RunMlp
+from misrank.engine.forward import forward
+from misrank.engine.layers import Mlp
+from misrank.engine.linear import full_precision
+from misrank.engine.network import network_of
+from misrank.engine.plan import plan
 from misrank.engine.readout import Reader
+from misrank.engine.rows import spans
+from misrank.engine.wiring import Setting
 from small import (
     DEVICES,
     FAMILIES,
@@ -58,19 +62,16 @@ def test_float32_matches_with_either_product(family, onednn, monkeypatch):
         torch.testing.assert_close(logits, expected[:, -1:].float(), atol=1e-4, rtol=0)
 
 
-def test_a_wide_product_is_the_plain_one(monkeypatch):
-    monkeypatch.setenv("MISRANK_ONEDNN", "0")
-    x, weight, bias = torch.randn(3, 4), torch.randn(4, 20_001), torch.randn(20_001)
-    torch.testing.assert_close(Linear(weight, bias)(x), x @ weight + bias)
-    torch.testing.assert_close(Linear(weight)(x), x @ weight)
-
-
 @pytest.mark.parametrize("intervention", INTERVENTIONS)
 def test_a_circuit_gets_the_same_bits_in_any_company(intervention):
     rng = np.random.default_rng(2)
     model = make_model(dtype=torch.float32)
     context = make_context(model, intervention, make_tokens(rng), make_tokens(rng))
-    circuits = [make_circuit(rng, model.graph) for _ in range(70)]  # more than one plan holds
+    circuits = [make_circuit(rng, model.graph) for _ in range(30)]
+    # Neighbours begin with the same steps. There are more than run at once.
+    for own in [own for own in circuits if own.level == "edge"] * 4:
+        flipped = np.arange(len(own.kept)) == rng.integers(len(own.kept))
+        circuits.append(Circuit(own.graph, "edge", own.kept ^ flipped))
     for circuit, logits in zip(circuits, context.run_many(iter(circuits)), strict=True):
         assert torch.equal(logits, context.run(circuit))
 
@@ -87,7 +88,7 @@ def test_the_limits_of_restoration(intervention):
     torch.testing.assert_close(everything, dense.forward(model, tokens)[0][:, -1:])
 
 
-@pytest.mark.parametrize("family", ["gpt2", "interpbench"])
+@pytest.mark.parametrize("family", ["gpt2", "interpbench", "gemma3"])
 def test_restoring_another_prompts_signals_matches_the_dense_executor(family):
     model = make_model(family)
     for seed in range(12):
@@ -120,10 +121,13 @@ def test_the_plan_skips_what_cannot_matter():
     ]
 
     def planned(resample):
-        plan = Plan(graph, np.zeros(len(graph.receivers), bool), resample, all_scored=False)
-        plan.add(Circuit.from_edges(graph, edges).mask)
-        mlps = [(step.layer, step.narrow) for step in plan.steps if isinstance(step, RunMlp)]
-        return mlps, sum(isinstance(step, Attend) for step in plan.steps)
+        setting = Setting(graph, resample, all_scored=False)
+        own = plan(setting, setting.wire(Circuit.from_edges(graph, edges).mask))
+        steps = [
+            (graph.stages[s.stage], s) for s in own.constants + own.steps if s.stage is not None
+        ]
+        mlps = [(stage.layer, step.narrow) for stage, step in steps if stage.is_mlp]
+        return mlps, sum(len(step.nodes) for stage, step in steps if not stage.is_mlp)
 
     assert planned(resample=True) == ([(0, False), (2, True)], 1)
     assert planned(resample=False) == ([(0, False), (2, True)], 2)
@@ -150,15 +154,13 @@ def test_folding_value_biases_changes_only_zero_replacement():
         assert torch.allclose(plain, folded) == (intervention != "zero")
 
 
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
+@pytest.mark.parametrize("family", ["gpt2", "llama", "gemma2", "gemma3"])
 def test_the_layer_functions_have_the_right_gradients(family):
     network = network_of(make_model(family))
+    rows, _ = spans([torch.arange(3)[None]], range(3), True, torch.device("cpu"))
 
     def layer(x):
-        attention = network.attention[0]
-        q, k, v = (part[0](attention.norm(x))[None] for part in attention.head_qkv)
-        x = x + attention.head_out[0](network.attend(q, k, v, torch.arange(3))[0])
-        return network.logits(x + network.mlps[0](x))
+        return network.logits(forward(network, x, rows).stream[-1])
 
     x = torch.randn(3, 12, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
     assert torch.autograd.gradcheck(layer, x.requires_grad_())

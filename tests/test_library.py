@@ -30,7 +30,7 @@ def project(tmp_path):
         yield Project(tmp_path)
 
 
-def assert_the_commands(result, out):
+def assert_the_commands(result, out, from_a_frame=False):
     for name in (
         "ranking",
         "decisions",
@@ -38,6 +38,8 @@ def assert_the_commands(result, out):
         *["prompt_rows"] * (len(result.prompt_rows) > 0),
     ):
         table = read_table(out / "tables" / f"{name}.csv")
+        if name == "prompt_rows" and from_a_frame:
+            table["row"] -= 1  # a file's first row is its header
         pd.testing.assert_frame_equal(getattr(result, name), table, atol=1e-5, obj=name)
     assert str(result).partition("\n\n")[0] in (out / "summary.txt").read_text()
 
@@ -65,7 +67,7 @@ def test_a_data_frame_with_donors_gets_the_commands_numbers_and_writes_nothing(p
     result = misrank.compare(misrank.load_model("best"), frame, FILES, margin=0.1)
     assert sorted(project.folder.rglob("*")) == before and "100%" in capsys.readouterr().err
     project.compare("--margin", "0.1")
-    assert_the_commands(result, project.folder / "verdict")
+    assert_the_commands(result, project.folder / "verdict", from_a_frame=True)
 
     assert sorted(result.prompts["prompt"]) == sorted(frame["prompt"])
     assert result.prompts.groupby("split").size().to_dict() == {

@@ -266,10 +266,14 @@ def test_a_steps_digest_follows_its_code_and_nothing_else(tmp_path, monkeypatch)
 
 
 def test_model_steps_do_not_depend_on_the_analysis():
-    files = digest.code_of(*(f"misrank.steps.{rule}" for rule in MODEL_RULES)).files
-    assert "engine/execute.py" in files
-    later = ("scoring/metrics", "analysis", "report", "paper", "workflow", "discovery/registry")
-    assert [file for file in files if file.startswith(later)] == []
+    def later(*steps):
+        files = digest.code_of(*(f"misrank.steps.{step}" for step in steps)).files
+        assert "engine/execute.py" in files
+        kinds = ("scoring/metrics", "analysis", "report", "paper", "workflow", "discovery/registry")
+        return [file for file in files if file.startswith(kinds)]
+
+    assert later(*MODEL_RULES - {"score_graph", "score_search"}) == []
+    assert later("score_curve") == ["scoring/metrics.py"]  # it stores metrics, and no logits
 
 
 def test_the_steps_after_a_shard_start_without_torch():

@@ -12,7 +12,7 @@ from misrank.analysis.evidence import Look
 from misrank.analysis.pairs import pools
 from misrank.core.circuit import Circuit
 from misrank.core.inventory import GIVEN_POOLS, Entry
-from misrank.engine.plan import Plan
+from misrank.engine.wiring import Setting
 
 Pair = tuple[str, str]
 
@@ -77,14 +77,13 @@ def contests(entries: Sequence[Entry], identities: Sequence[str]) -> list[Contes
     def contest(
         between: Literal["circuits", "methods"], sides: dict[str, list[Circuit]]
     ) -> Contest:
-        # A plan stores equal steps once, so circuits that run alike end in the same one.
-        graph = entries[0].circuit.graph
-        plan = Plan(graph, np.zeros(len(graph.receivers), bool), resample=True, all_scored=True)
-        computation: dict[str, object] = {}
-        for name, own in sides.items():
-            for circuit in own:
-                plan.add(circuit.mask)
-            computation[name] = sorted(plan.results[-len(own) :])
+        wire = Setting(entries[0].circuit.graph, resample=True, all_scored=True).wire
+        computation: dict[str, object] = {
+            name: sorted(
+                (own.logits, [*own.live.items()]) for own in map(wire, (c.mask for c in side))
+            )
+            for name, side in sides.items()
+        }
         members = {name: [identities.index(c.identity) for c in own] for name, own in sides.items()}
         return Contest(between, members, computation)
 

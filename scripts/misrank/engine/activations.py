@@ -8,8 +8,8 @@ from torch import Tensor
 from misrank.core.errors import MisrankError
 from misrank.engine.buffers import empty
 from misrank.engine.forward import forward
-from misrank.engine.layers import network_of
 from misrank.engine.linear import full_precision
+from misrank.engine.network import network_of
 from misrank.engine.rows import Span, spans
 from misrank.models.model import Model
 
@@ -28,6 +28,11 @@ class Activations(NamedTuple):
     def to(self, model: Model) -> "Activations":
         return Activations(*(tensor.to(model.device, model.dtype) for tensor in self))
 
+    def heads(self, layer: int, n_heads: int, span: Span) -> Tensor:
+        """A layer's z, [row, head, d_head]."""
+        z = self.z[:, layer * n_heads : (layer + 1) * n_heads]
+        return z[span.prompt_of * (len(z) > 1), :, span.position_of]
+
 
 def shapes(model: Model, length: int) -> list[tuple[int, int, int]]:
     """The shapes of one prompt's `stream`, `z` and `mlp`."""
@@ -39,11 +44,33 @@ def shapes(model: Model, length: int) -> list[tuple[int, int, int]]:
     ]
 
 
-def cached_rows(cache: Tensor, index: int, span: Span) -> Tensor:
-    """A copy of a span's rows at one index of a [prompt or 1, index, position, width] cache."""
+def cached_rows(cache: Tensor, index: int, span: Span, offsets: Tensor | None = None) -> Tensor:
+    """A copy of a span's rows at one index of a [prompt or 1, index, position, width] cache.
+
+    With `offsets` from that index, it is [offset, row, width].
+    """
     n_prompts, count, length, width = cache.shape
-    first = (span.prompt_of * count + index) * length if n_prompts > 1 else index * length
-    return cache.view(-1, width).index_select(0, first + span.position_of)
+    stride = count * length * (n_prompts > 1)
+    cells = span.table(stride, lambda: span.position_of.add(span.prompt_of, alpha=stride))
+    if offsets is not None:
+        cells = cells.add(offsets[:, None], alpha=length)
+    rows = cache.view(-1, width)[index * length :].index_select(0, cells.flatten())
+    return rows.view(*cells.shape, width)
+
+
+def room_to_keep(model: Model, on_cpu: int) -> int:
+    """The bytes that may be held beside a batch. Those of a GPU grow as its batches do."""
+    return max(on_cpu, 4 * _spare(model))
+
+
+def _spare(model: Model) -> int:
+    """A sixteenth of what a GPU has beside the weights. Other programs' use of it is left out, as
+    is the CPU's memory, so that results don't depend on what else the machine is doing.
+    """
+    if model.device.type != "cuda":
+        return 0
+    weights = sum(weight.nbytes for weight in model.weights.values())
+    return (torch.cuda.get_device_properties(model.device).total_memory - weights) // 16
 
 
 def batches(
@@ -51,11 +78,9 @@ def batches(
 ) -> list[slice]:
     """Even batches of at most `batch_size` prompts, which by default is chosen to bound memory."""
     if batch_size is None:
-        # A run holds at most a few d_model vectors for each source and token. On the CPU the
-        # budget is fixed, so that results don't depend on what else the machine is doing.
-        budget = torch.cuda.mem_get_info(model.device)[0] // 8 if model.device.type == "cuda" else 0
+        # A run holds at most a few d_model vectors for each source and token.
         vectors = cost * len(model.graph.sources) * model.architecture.d_model
-        batch_size = max(1, max(budget, 2**29) // (vectors * length * model.dtype.itemsize))
+        batch_size = max(1, max(_spare(model), 2**29) // (vectors * length * model.dtype.itemsize))
     if not isinstance(batch_size, int) or batch_size < 1:
         raise MisrankError(f"batch_size must be a positive integer or None, not {batch_size!r}.")
     count = -(-n_prompts // batch_size)
@@ -90,14 +115,30 @@ def mean_activations(model: Model, bank: Tensor, batch_size: int | None = None) 
         for total, tensor in zip(sums, intact_run(model, bank[batch]), strict=True):
             for prompt in tensor:
                 total += prompt
-    return Activations(*(total / n_prompts for total in sums)).to(model)
+    means = Activations(*(total / n_prompts for total in sums)).to(model)
+    # The mean of a norm is not the norm of the heads' means.
+    return _with_its_stream(model, means) if model.architecture.post_norm else means
 
 
 def zero_activations(model: Model, length: int) -> Activations:
     """Every output is zero, so the stream holds only the b_O of earlier layers."""
     like = model.weights["embed"]
     zeros = Activations(*(like.new_zeros(1, *shape) for shape in shapes(model, length)))
-    graph = model.graph
-    for layer, attention in enumerate(network_of(model).attention):
-        zeros.stream[:, graph.heads[layer * graph.n_heads].point + 1 :] += attention.out_bias
-    return zeros
+    return _with_its_stream(model, zeros, are_zero=True)
+
+
+@full_precision()
+def _with_its_stream(model: Model, one: Activations, are_zero: bool = False) -> Activations:
+    """Make a single prompt's stream the sum of its sources' outputs."""
+    (stream,), (z,), (mlp,) = one
+    x, z = stream[0], z.unflatten(0, (model.graph.n_layers, -1))
+    for stage in model.graph.stages:
+        attention = network_of(model).attention[stage.layer]
+        if stage.is_mlp:
+            x = x + mlp[stage.layer]
+        elif are_zero:
+            x = x + attention.post_norm(attention.out_bias)
+        else:
+            x = x + attention.post_norm(attention.summed(z[stage.layer].transpose(0, 1)))
+        stream[stage.point + 1] = x
+    return one

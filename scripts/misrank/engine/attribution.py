@@ -7,8 +7,8 @@ from torch import Tensor
 
 from misrank.engine.buffers import empty
 from misrank.engine.forward import Trace, forward
-from misrank.engine.layers import network_of
 from misrank.engine.linear import full_precision
+from misrank.engine.network import network_of
 from misrank.engine.products import edge_products
 from misrank.engine.rows import spans
 from misrank.models.model import Model
@@ -37,24 +37,36 @@ def attribute(
         for ids in (tokens, donors)
     )
     gradients = empty(own, len(graph.receivers), *own.shape).zero_()  # [receiver, row, d_model]
-    for fraction in fractions:
+    changes = empty(own, len(graph.sources), *own.shape)  # [source, row, d_model]
+    changes[0] = other - own
+    donor_trace = forward(network, other, rows)
+    own_trace = forward(network, own, rows) if list(fractions) != [1] else None
+    scores = own.new_zeros(graph.is_edge.shape)
+    for index, fraction in enumerate(fractions, 1):
         with torch.enable_grad():
             trace = forward(network, torch.lerp(other, own, fraction).requires_grad_(), rows)
             total = loss(network.logits(last.spread(trace.stream[-1][-len(last) :])))
         _add_gradients(model, gradients, trace, total)
-    if fractions[-1] != 1:
-        trace = forward(network, own, rows)
+        # A norm after the heads has another slope in each run, so their gradients can't be pooled.
+        if model.architecture.post_norm or index == len(fractions):
+            _fill_changes(model, changes, own_trace or trace, donor_trace, trace)
+            scores += edge_products(graph, changes, gradients)
+            if index < len(fractions):
+                gradients.zero_()
+    return scores / len(fractions)
 
-    donor_trace = forward(network, other, rows)
-    changes = empty(own, len(graph.sources), *own.shape)  # [source, row, d_model]
-    changes[0] = other - own
-    for stage in graph.stages:
+
+def _fill_changes(model: Model, changes: Tensor, own: Trace, donor: Trace, run: Trace) -> None:
+    """A head's change is taken through any norm after it, with that norm's slope in `run`."""
+    for stage in model.graph.stages:
         layer, out = stage.layer, changes[stage.sources]
         if stage.is_mlp:
-            torch.sub(donor_trace.mlp_out[layer], trace.mlp_out[layer], out=out[0])
-        else:
-            out.copy_(network.attention[layer].each_out(donor_trace.z[layer] - trace.z[layer]))
-    return edge_products(graph, changes, gradients) / len(fractions)
+            torch.sub(donor.mlp_out[layer], own.mlp_out[layer], out=out[0])
+            continue
+        attention = network_of(model).attention[layer]
+        attention.each_out((donor.z[layer] - own.z[layer]).transpose(0, 1), out=out)
+        if model.architecture.post_norm:
+            out.copy_(attention.post_norm.jacobian(run.summed[layer], out))
 
 
 def _add_gradients(model: Model, gradients: Tensor, trace: Trace, total: Tensor) -> None:

@@ -1,24 +1,27 @@
 """Prompts under one intervention, on which circuits run."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from misrank.core.circuit import Circuit
 from misrank.core.errors import MisrankError
-from misrank.core.graph import Mask, name_list
+from misrank.core.graph import name_list
 from misrank.engine.activations import batches, mean_activations, zero_activations
 from misrank.engine.arguments import checked_ids, checked_pair, checked_positions
+from misrank.engine.buffers import Scratch
 from misrank.engine.execute import Executor
-from misrank.engine.layers import network_of
-from misrank.engine.plan import Base, Plan
+from misrank.engine.network import network_of
+from misrank.engine.plan import Plan, Step, plan
 from misrank.engine.signals import Signals, computed, constant
+from misrank.engine.wiring import Base, Setting
 from misrank.models.model import Model
 
-_CIRCUITS_AT_ONCE = 32
+_CIRCUITS_AT_ONCE = 64  # which read a batch's caches together
+_STATE_BYTES = 2**28  # or fewer, if their results would take more
 
 
 class Context:
@@ -91,46 +94,53 @@ class Context:
     ) -> Iterator[Tensor]:
         """Each circuit's logits, in order and one at a time. Circuits share what work they can."""
         graph = self._model.graph
-        restored = np.zeros(len(graph.receivers), dtype=bool)
-        restored[[graph.receiver_index(name) for name in name_list(restore)]] = True
+        restored = frozenset(map(graph.receiver_index, name_list(restore)))
         if isinstance(circuits, Circuit):
             raise MisrankError("run_many takes a list of circuits. For a single one, use run.")
         return self._logits(circuits, checked_positions(positions, self._tokens.shape[1]), restored)
 
     def _logits(
-        self, circuits: Iterable[Circuit], positions: list[int], restored: Mask
+        self, circuits: Iterable[Circuit], positions: list[int], restored: frozenset[int]
     ) -> Iterator[Tensor]:
-        scored = sorted(set(positions))
+        model, scored = self._model, sorted(set(positions))
         order = [scored.index(position) for position in positions]
-        for plan in self._plans(circuits, restored, len(scored) == self._tokens.shape[1]):
-            parts = [
-                Executor(self._model, self._tokens, self._signals, batch, scored).run(plan, {})
-                for batch in self._batches
-            ]
-            for state in torch.cat(parts, dim=1):
-                yield network_of(self._model).logits(state[:, order])
-
-    def _plans(
-        self, circuits: Iterable[Circuit], restored: Mask, all_scored: bool
-    ) -> Iterator[Plan]:
-        graph = self._model.graph
-        resample = self._signals[Base.REPLACEMENT].tokens is not None
         intact = self._signals[Base.INTACT].tokens
-        own_signals = intact is not None and torch.equal(intact, self._tokens)
-        plan = None
-        for circuit in circuits:
-            if not isinstance(circuit, Circuit):
-                raise MisrankError(f"Expected a Circuit, not a {type(circuit).__name__}.")
-            if circuit.graph != graph:
-                raise MisrankError(
-                    f"The circuit is for a model with {circuit.graph}, but this one has {graph}. "
-                    "Build it from this model's graph."
-                )
-            plan = plan or Plan(graph, restored, resample, all_scored, own_signals)
-            plan.add(circuit.mask)
-            # What circuits share stays in memory, so a plan can't grow for ever.
-            if len(plan.results) == _CIRCUITS_AT_ONCE or len(plan.shared) > 3 * len(graph.sources):
-                yield plan
-                plan = None
-        if plan:
-            yield plan
+        setting = Setting(
+            model.graph,
+            resample=self._signals[Base.REPLACEMENT].tokens is not None,
+            all_scored=len(scored) == self._tokens.shape[1],
+            restored=restored,
+            own_signals=intact is not None and torch.equal(intact, self._tokens),
+            post_norm=model.architecture.post_norm,
+        )
+        plans = (plan(setting, setting.wire(self._checked(own).mask)) for own in circuits)
+        each = len(self._tokens) * len(scored) * model.architecture.d_model * model.dtype.itemsize
+        while some := list(islice(plans, min(_CIRCUITS_AT_ONCE, 1 + _STATE_BYTES // each))):
+            for state in self._states(some, scored):
+                yield network_of(model).logits(state if scored == positions else state[:, order])
+
+    def _states(self, plans: list[Plan], scored: list[int]) -> Iterator[Tensor]:
+        """Each one's input to `logits`. Plans that begin with the same steps take them once."""
+        ids: dict[Step, int] = {}
+        keys = [[ids.setdefault(step, len(ids)) for step in own.steps] for own in plans]
+        sizes = [max(pool) for pool in zip(*(own.sizes for own in plans), strict=True)]
+        scratch = Scratch(self._model.weights["embed"])
+        states: list[list[Tensor]] = [[] for _ in plans]
+        for batch in self._batches:
+            given = self._tokens, self._signals, batch, scored, sizes, scratch
+            executor, before = Executor(self._model, *given), None
+            for index in sorted(range(len(plans)), key=keys.__getitem__):
+                states[index].append(executor.run(plans[index].after(before)))
+                before = plans[index]
+            del executor  # before the next one takes as much
+        return map(torch.cat, states)
+
+    def _checked(self, circuit: Circuit) -> Circuit:
+        if not isinstance(circuit, Circuit):
+            raise MisrankError(f"Expected a Circuit, not a {type(circuit).__name__}.")
+        if circuit.graph != (graph := self._model.graph):
+            raise MisrankError(
+                f"The circuit is for a model with {circuit.graph}, but this one has {graph}. "
+                "Build it from this model's graph."
+            )
+        return circuit

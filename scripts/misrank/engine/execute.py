@@ -1,31 +1,27 @@
-"""Carry out a plan on one batch of prompts."""
+"""Carry out plans on one batch of prompts. Nothing is read back from the device."""
 
-from collections.abc import Container, Mapping, Sequence
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 
 import torch
 from torch import Tensor
 
-from misrank.core.graph import INPUT
-from misrank.engine import plan as steps
-from misrank.engine.activations import cached_rows
-from misrank.engine.layers import network_of
+from misrank.engine.activations import Activations, cached_rows
+from misrank.engine.buffers import Scratch, empty
+from misrank.engine.layers import Norm
 from misrank.engine.linear import full_precision
-from misrank.engine.plan import Base, Plan, Step
+from misrank.engine.network import Network, network_of
+from misrank.engine.operands import Operands, as_slice
+from misrank.engine.plan import Plan, Pool, Step, Sum, Term, Write
 from misrank.engine.rows import Span, spans
 from misrank.engine.signals import Signals
+from misrank.engine.wiring import Base
 from misrank.models.model import Model
 
 
-class Rows(NamedTuple):
-    """A step's value, and the cells that it covers."""
-
-    x: Tensor  # [row, width]
-    span: Span
-
-
 class Executor:
+    """Its pools have `sizes` slots. They keep their deltas from one plan to the next."""
+
     def __init__(
         self,
         model: Model,
@@ -33,87 +29,145 @@ class Executor:
         signals: Mapping[Base, Signals],
         batch: slice,
         scored: Sequence[int],
+        sizes: Sequence[int],
+        scratch: Scratch,
     ) -> None:
-        self._graph = model.graph
-        self._network = network_of(model)
+        self._graph, self._network, self._scratch = model.graph, network_of(model), scratch
+        self._operands = Operands(model.dtype, model.device)
         self._tokens = tokens[batch].to(model.device)
-        self._bases = cache(lambda base: signals[base].read(batch.start, batch.stop))
+        self._bases = bases = cache(lambda base: signals[base].read(batch.start, batch.stop))
         behind = [
             ids[batch] for ids in (tokens, *(s.tokens for s in signals.values())) if ids is not None
         ]
         # [constant][narrow]. A constant step is computed as if the batch had one prompt.
         self._spans = [
             spans(ids, scored, model.architecture.causal, model.device)
-            for ids in (behind, [tokens[:1]])
+            for ids in (behind, [tokens[:1]])[: 1 + bool(sizes[Pool.CONSTANT])]
         ]
+        self._width = width = model.architecture.d_model
+        rows = [len(self._spans[-(pool is Pool.CONSTANT)][0]) for pool in Pool]
+        like = model.weights["embed"]
+        self.pools = [empty(like, *shape, width) for shape in zip(sizes, rows, strict=True)]
+        summed = partial(_summed_heads, self._network, self._spans[0][0])
+        self._summed_heads = cache(lambda base, layer: summed(bases(base), layer))
 
     @torch.no_grad()
     @full_precision()
-    def run(self, plan: Plan, values: dict[int, Rows], keep: Container[int] = ()) -> Tensor:
-        """[circuit, prompt, scored position, d_model]: each circuit's input to `logits`.
+    def run(self, plan: Plan) -> Tensor:
+        """[prompt, scored position, d_model]: the input to `logits`."""
+        self._operands.load(plan)
+        for step in (*plan.constants, *plan.steps):
+            is_heads = step.stage is not None and not self._graph.stages[step.stage].is_mlp
+            (self._heads if is_heads else self._single)(step, *self._spans[step.constant])
+        scored = self._spans[0][1]
+        return scored.spread(self._inputs([plan.logits], self._graph.n_points - 1, scored)[0])
 
-        `values` holds the steps that are already known. Those in `keep` stay in it afterwards.
-        """
-        todo = plan.needed(plan.results, values)
-        last_use = {source: index for step, index in todo.items() for source in step.inputs}
-        for step, index in todo.items():
-            span = self._spans[index in plan.constant][step.narrow]
-            inputs = [values[source] for source in step.inputs]
-            values[index] = Rows(self._compute(step, inputs, span), span)
-            for source in step.inputs:
-                if last_use[source] == index and source not in keep:
-                    del values[source]
-        states = (span.spread(x) for x, span in (values[index] for index in plan.results))
-        return torch.stack([state.expand(len(self._tokens), -1, -1) for state in states])
+    def _single(self, step: Step, wide: Span, narrow: Span) -> None:
+        """An MLP, or the source `input`."""
+        span, value = narrow if step.narrow else wide, None
+        if step.stage is None:
+            ids, kind, index = self._tokens[span.prompt_of, span.position_of], "stream", 0
+            value = self._network.embed(ids, span.position_of)
+        else:
+            stage = self._graph.stages[step.stage]
+            kind, index = "mlp", stage.layer
+            if step.nodes:
+                value = self._network.mlps[index](self._inputs(step.sums, stage.point, span)[0])
 
-    def _compute(self, step: Step, inputs: list[Rows], span: Span) -> Tensor:
-        network = self._network
-        match step:
-            case steps.Embed():
-                return network.embed(
-                    self._tokens[span.prompt_of, span.position_of], span.position_of
-                )
-            case steps.Cached():
-                return self._cached(step.source, step.base, span)
-            case steps.Delta():
-                cached = self._cached(step.source, step.base, span)
-                delta = torch.sub(span.take(*inputs[0]), cached, out=cached)
-                node = self._graph.nodes[step.source - 1]
-                if step.source == INPUT or node.head is None:
-                    return delta
-                return network.attention[node.layer].head_out[node.head](delta)
-            case steps.Stream():
-                return self._stream(step, inputs, span)
-            case steps.Normed():
-                return network.attention[step.layer].norm(inputs[0].x)
-            case steps.Project():
-                return network.attention[step.layer].head_qkv[step.part][step.head](inputs[0].x)
-            case steps.Attend():
-                q, k, v = (rows.spread(x) for x, rows in inputs)
-                return span.gather(network.attend(q, k, v, span.positions))
-            case steps.RunMlp():
-                return network.mlps[step.layer](inputs[0].x)
-        raise TypeError(step)
+        def cached(base: int) -> Tensor:
+            return cached_rows(getattr(self._bases(base), kind), index, span)
 
-    def _stream(self, step: steps.Stream, deltas: list[Rows], span: Span) -> Tensor:
-        """Add the constant deltas first, while the sum is still one prompt's."""
-        base = self._bases(step.base).stream
-        first = self._spans[True][step.narrow] if len(base) == 1 else span
-        total = cached_rows(base, step.point, first)
-        for x, rows in deltas:
-            if rows.n_prompts == 1:
-                total += first.take(x, rows)
-        total = span.take(total, first)
-        for x, rows in deltas:
-            if rows.n_prompts > 1:
-                total += span.take(x, rows)
-        return total
+        for write in step.writes:
+            own = cached(1 - write.base) if value is None else value
+            torch.sub(own, cached(write.base), out=self._target(write, span)[0])
 
-    def _cached(self, source: int, base: Base, span: Span) -> Tensor:
-        activations = self._bases(base)
-        if source == INPUT:
-            return cached_rows(activations.stream, 0, span)
-        node = self._graph.nodes[source - 1]
-        if node.head is None:
-            return cached_rows(activations.mlp, node.layer, span)
-        return cached_rows(activations.z, node.layer * self._graph.n_heads + node.head, span)
+    def _heads(self, step: Step, wide: Span, narrow: Span) -> None:
+        assert step.stage is not None
+        stage, span = self._graph.stages[step.stage], narrow if step.narrow else wide
+        attention, operands = self._network.attention[stage.layer], self._operands
+        if step.nodes:
+            x = _normed(attention.norm, self._inputs(step.sums, stage.point, wide))
+            room = self._scratch("receivers", len(step.receivers), *x.shape[1:])
+            x = operands.pick(x, step.input_of, room)  # [receiver, row, d]
+            qkv = attention.each_qkv(x, lambda w: operands.pick(w, step.receivers))
+            q, k, v = wide.spread(qkv, 1).unflatten(0, (3, -1))  # [head, prompt, position, d_head]
+            q = q.index_select(2, span.positions) if step.narrow else q
+            z = span.gather(attention.attend(q, k, v, span), 1)  # [head, row, d_head]
+
+        def cached(base: int, write: Write) -> Tensor:
+            first = stage.layer * self._graph.n_heads
+            return cached_rows(self._bases(base).z, first, span, operands.index[write.nodes])
+
+        for write in step.writes:
+            if len(write.live) == len(write.nodes):
+                own = operands.pick(z, write.among_live)
+            else:
+                own = cached(1 - write.base, write)
+                if write.live:
+                    live = operands.pick(z, write.among_live)
+                    own.index_copy_(0, operands.index[write.live], live)
+            out, change = self._target(write, span), own - cached(write.base, write)
+            attention.each_out(change, partial(operands.pick, indices=write.nodes), out)
+            if not as_slice(write.slots):
+                rows = self.pools[write.pool][:, -len(span) :]
+                rows.index_copy_(0, operands.index[write.slots], out)
+
+    def _target(self, write: Write, span: Span) -> Tensor:
+        """[node, row, d]: the deltas' slots, or if those are scattered, room to make them in."""
+        pool = self.pools[write.pool]
+        if not (run := as_slice(write.slots)):
+            return self._scratch("receivers", len(write.slots), len(span), self._width)
+        if len(span) < pool.shape[1]:  # a product may multiply the other rows by zero
+            pool[run, : -len(span)].zero_()
+        return pool[run, -len(span) :]
+
+    def _inputs(self, sums: Sequence[Sum], point: int, span: Span) -> Tensor:
+        """[input, row, d]"""
+        x = self._scratch("inputs", sum(own.size for own in sums), len(span), self._width)
+        start = 0
+        for base, size, terms in sums:
+            total, stream = x[start : start + size], self._bases(base).stream
+            start += size
+            if terms and terms[0].pool is Pool.CONSTANT and span not in self._spans[-1]:
+                # Add these first, while the sum is still one prompt's.
+                one = self._spans[-1][span is self._spans[0][1]]
+                first = cached_rows(stream, point, one).view(1, -1)
+                first = torch.addmm(first, *self._factors(terms[0], one)).view(size, len(one), -1)
+                torch.index_select(first, 1, span.rows_in(one), out=total)
+                terms = terms[1:]
+            else:
+                total.copy_(cached_rows(stream, point, span))
+            for term in terms:
+                if term.layer is None:
+                    total.view(size, -1).addmm_(*self._factors(term, span))
+                    continue
+                before, after = (own[-len(span) :] for own in self._summed_heads(base, term.layer))
+                own = torch.addmm(before.view(1, -1), *self._factors(term, span)).view_as(total)
+                total += self._network.attention[term.layer].post_norm(own).sub_(after)
+        return x
+
+    def _factors(self, term: Term, span: Span) -> tuple[Tensor, Tensor]:
+        """[input, slot] and [slot, row·d]. The scored rows come last."""
+        deltas = self.pools[term.pool][:, -len(span) :].flatten(1)
+        room = None
+        if not as_slice(term.slots):
+            room = self._scratch("deltas", len(term.slots), deltas.shape[1])
+        return self._operands.shares[term], self._operands.pick(deltas, term.slots, room)
+
+
+def _normed(norm: Norm, x: Tensor) -> Tensor:
+    """On the CPU, a result beyond 32 MB would come in fresh pages, which cost more than it does."""
+    if not x.is_cpu or x.nbytes < 2**25 or norm.kind == "none":
+        return norm(x)
+    for part in x.chunk(2 if x.nbytes < 2**26 else 4):
+        part.copy_(norm(part))
+    return x
+
+
+def _summed_heads(
+    network: Network, span: Span, base: Activations, layer: int
+) -> tuple[Tensor, Tensor]:
+    """A layer's attention output in a base, [row, d], before and after its norm."""
+    attention = network.attention[layer]
+    before = attention.summed(base.heads(layer, attention.n_heads, span))
+    return before, attention.post_norm(before)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from misrank.engine.layers import Network
+from misrank.engine.attention import Attention
+from misrank.engine.network import Network
 from misrank.engine.rows import Span
 
 
@@ -13,6 +14,7 @@ class Trace:
     stream: list[Tensor]  # [point][row, d_model]
     qkv: list[Tensor]  # [layer][row, 3·head·d_head]
     z: list[Tensor]  # [layer][row, head, d_head]
+    summed: list[Tensor]  # [layer][row, d_model]: all heads' output, before any norm
     mlp_in: list[Tensor]  # [layer][row, d_model], each read by its MLP alone
     mlp_out: list[Tensor]
 
@@ -20,12 +22,13 @@ class Trace:
 def forward(network: Network, x: Tensor, rows: Span) -> Trace:
     """`x` is the output of `input`, [row, d_model]."""
     a = network.architecture
-    trace = Trace([], [], [], [], [])
+    trace = Trace([], [], [], [], [], [])
     for layer, attention in enumerate(network.attention):
         trace.stream.append(x)
         trace.qkv.append(attention.qkv(attention.norm(x)))
-        trace.z.append(attend_all(network, trace.qkv[-1].unflatten(-1, (3, a.n_heads, -1)), rows))
-        before, x = x, x + attention.out(trace.z[-1].flatten(1))
+        trace.z.append(attend_all(attention, trace.qkv[-1].unflatten(-1, (3, a.n_heads, -1)), rows))
+        trace.summed.append(attention.summed(trace.z[-1]))
+        before, x = x, x + attention.post_norm(trace.summed[-1])
         if a.d_mlp:
             if not a.parallel:
                 trace.stream.append(x)
@@ -37,7 +40,7 @@ def forward(network: Network, x: Tensor, rows: Span) -> Trace:
     return trace
 
 
-def attend_all(network: Network, qkv: Tensor, rows: Span) -> Tensor:
+def attend_all(attention: Attention, qkv: Tensor, rows: Span) -> Tensor:
     """[row, 3, head, d_head] -> z [row, head, d_head]"""
     q, k, v = rows.spread(qkv).permute(2, 0, 3, 1, 4)
-    return rows.gather(network.attend(q, k, v, rows.positions).transpose(1, 2))
+    return rows.gather(attention.attend(q, k, v, rows).transpose(1, 2))

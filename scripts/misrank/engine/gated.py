@@ -12,9 +12,8 @@ from torch import Tensor
 from misrank.core.graph import Stage
 from misrank.engine.activations import Activations, cached_rows
 from misrank.engine.buffers import empty
-from misrank.engine.forward import attend_all
-from misrank.engine.layers import network_of
 from misrank.engine.linear import full_precision
+from misrank.engine.network import network_of
 from misrank.engine.products import edge_products
 from misrank.engine.rows import Span, spans
 from misrank.models.model import Model
@@ -36,18 +35,38 @@ def gated_run(
     `cache` is the donors' intact run. `gates` is [source, receiver], and zero off the edges.
     `loss` takes [prompt, scored position, vocab] logits, and gives their total.
     """
-    graph, network = model.graph, network_of(model)
+    graph, network, heads = model.graph, network_of(model), model.graph.n_heads
     rows, last = spans([tokens, donors], scored, model.architecture.causal, model.device)
     x = network.embed(tokens.to(model.device)[rows.prompt_of, rows.position_of], rows.position_of)
     deltas = empty(x, len(graph.sources), *x.shape)  # [source, row, d]: live minus donor
     deltas[0] = x - cached_rows(cache.stream, 0, rows)
 
+    # [layer]: its heads, and their sum in the donors' run, if a norm follows them.
+    normed = {
+        s.layer: (s.sources, network.attention[s.layer].summed(cache.heads(s.layer, heads, rows)))
+        for s in graph.stages
+        if model.architecture.post_norm and not s.is_mlp
+    }
+    plain = gates.clone()  # of the edges that no norm lies on
+    for sources, _ in normed.values():
+        plain[sources] = 0
+
+    def summed(layer: int, receivers: slice) -> Tensor:
+        """[receiver, row, d]: each one's own sum of a layer's heads."""
+        sources, base = normed[layer]
+        own = torch.addmm(base.view(1, -1), gates[sources, receivers].T, deltas[sources].flatten(1))
+        return own.view(-1, *x.shape)
+
     def inputs(point: int, receivers: slice, earlier: int) -> Tensor:
         base = cached_rows(cache.stream, point, rows).view(1, -1)
-        shares = gates[:earlier, receivers].T
-        mixed = empty(x, len(shares), x.numel())
-        torch.addmm(base, shares, deltas[:earlier].flatten(1), out=mixed)
-        return mixed.view(-1, *x.shape).requires_grad_()
+        shares = plain[:earlier, receivers].T
+        mixed = empty(x, len(shares), *x.shape)
+        torch.addmm(base, shares, deltas[:earlier].flatten(1), out=mixed.flatten(1))
+        for layer, (sources, donor) in normed.items():
+            if sources.stop <= earlier:
+                norm = network.attention[layer].post_norm
+                mixed += norm(summed(layer, receivers)).sub_(norm(donor))
+        return mixed.requires_grad_()
 
     tape = []
     for stage in graph.stages:
@@ -62,14 +81,26 @@ def gated_run(
 
     gradients = empty(x, len(graph.receivers), *x.shape)  # [receiver, row, d]
     gradients[-1:] = torch.autograd.grad(total, read)[0]
+    through_norms = torch.zeros_like(gates)
     while tape:
         stage, read, value = tape.pop()
-        later = slice(stage.receivers.stop, None)
-        at_output = (gates[stage.sources, later] @ gradients[later].flatten(1)).view(-1, *x.shape)
-        attention = network.attention[stage.layer]
+        later, attention = slice(stage.receivers.stop, None), network.attention[stage.layer]
+        if stage.is_mlp or not normed:
+            at_output = gates[stage.sources, later] @ gradients[later].flatten(1)
+        else:
+            own = deltas[stage.sources].flatten(1)
+            at_output = torch.zeros_like(own)
+            for start in range(later.start, len(gradients), 3 * heads):  # to bound memory
+                some = slice(start, start + 3 * heads)
+                at = summed(stage.layer, some), gradients[some]
+                at_sum = attention.post_norm.jacobian(*at, transposed=True).flatten(1)
+                at_output.addmm_(gates[stage.sources, some], at_sum)
+                through_norms[stage.sources, some] = own @ at_sum.T
+            own.zero_()  # their products are done
+        at_output = at_output.view(-1, *x.shape)
         at_value = at_output[0] if stage.is_mlp else attention.z_gradient(at_output)
         gradients[stage.receivers] = torch.autograd.grad(value, read, at_value)[0]
-    return total.detach(), edge_products(graph, deltas, gradients)
+    return total.detach(), edge_products(graph, deltas, gradients) + through_norms
 
 
 def _value(model: Model, stage: Stage, read: Tensor, rows: Span) -> Tensor:
@@ -78,14 +109,12 @@ def _value(model: Model, stage: Stage, read: Tensor, rows: Span) -> Tensor:
     if stage.is_mlp:
         return network.mlps[stage.layer](read[0])
     attention = network.attention[stage.layer]
-    return attend_all(network, attention.each_qkv(attention.norm(read)), rows)
+    q, k, v = rows.spread(attention.each_qkv(attention.norm(read)), 1).unflatten(0, (3, -1))
+    return rows.gather(attention.attend(q, k, v, rows), 1)
 
 
 def _delta(model: Model, stage: Stage, value: Tensor, cache: Activations, rows: Span) -> Tensor:
     if stage.is_mlp:
         return value - cached_rows(cache.mlp, stage.layer, rows)
-    heads = model.graph.n_heads
-    donor = cache.z[
-        rows.prompt_of, stage.layer * heads : (stage.layer + 1) * heads, rows.position_of
-    ]
+    donor = cache.heads(stage.layer, len(value), rows).transpose(0, 1)
     return network_of(model).attention[stage.layer].each_out(value - donor)

@@ -9,11 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# The plain product runs about a quarter faster on a vocabulary if it takes these many columns at
-# a time, which then stay in the processor's cache.
-_COLUMNS = 512
-_WIDE = 16_384
-
 
 def uses_onednn() -> bool:
     """Whether float32 products on the CPU go through oneDNN. MISRANK_ONEDNN=0 or 1 overrides.
@@ -31,39 +26,45 @@ def uses_onednn() -> bool:
 
 
 class Linear:
-    """`x @ weight + bias` with fixed weights."""
+    """`x @ weight + bias` with fixed weights. If they are bfloat16, so is the product alone.
 
-    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
+    With `pack`, oneDNN may hold a second copy of the weights, in the order in which it reads them.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None = None, pack: bool = True) -> None:
         self.weight = weight  # [in, out], with any strides
-        self.bias = bias
+        self.bias, self._pack = bias, pack
         self._onednn = weight.is_cpu and weight.dtype == torch.float32 and uses_onednn()
+        self._onednn &= pack or weight.T.is_contiguous()
 
     def __call__(self, x: Tensor) -> Tensor:
         """[row, in] -> [row, out], always a new tensor."""
         if x.requires_grad and torch.is_grad_enabled():
             return _Frozen.apply(x, self)
+        if x.dtype != self.weight.dtype:
+            out = (x.to(self.weight.dtype) @ self.weight).to(x.dtype)
+            return out if self.bias is None else out.add_(self.bias)
         if self._onednn:
             x = x.contiguous()
             return torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
-        if x.is_cpu and self.weight.shape[1] >= _WIDE:
-            return self._by_columns(x)
         return x @ self.weight if self.bias is None else torch.addmm(self.bias, x, self.weight)
 
     @cached_property
     def transposed(self) -> "Linear":
-        return Linear(self.weight.T)
+        return Linear(self.weight.T, None, self._pack)
 
     @cached_property
     def _packed(self) -> Tensor:
-        return torch.ops.mkldnn._reorder_linear_weight(self.weight.T.contiguous(), 512)
+        weight = self.weight.T.contiguous()
+        return torch.ops.mkldnn._reorder_linear_weight(weight, 512) if self._pack else weight
 
-    def _by_columns(self, x: Tensor) -> Tensor:
-        out = x.new_empty(len(x), self.weight.shape[1])
-        for start in range(0, out.shape[1], _COLUMNS):
-            columns = slice(start, start + _COLUMNS)
-            block = x @ self.weight[:, columns]
-            torch.add(block, 0 if self.bias is None else self.bias[columns], out=out[:, columns])
-        return out
+
+def products(x: Tensor, weights: Tensor, out: Tensor | None = None) -> Tensor:
+    """`x[i] @ weights[i]` for each i, in the precision of the weights."""
+    if x.dtype == weights.dtype:
+        return torch.bmm(x, weights, out=out)
+    found = torch.bmm(x.to(weights.dtype), weights)
+    return found.to(x.dtype) if out is None else out.copy_(found)
 
 
 class _Frozen(torch.autograd.Function):

@@ -1,212 +1,178 @@
-"""Turn circuits into a short list of steps, before any tensor is touched.
+"""From a wiring to steps. Each runs a whole stage, so their number does not grow with the edges.
 
-A receiver's input is its base's residual stream plus the sum, over kept edges, of the source's live
-output minus its output in that base. The base is the replacement, or the intact run where the
-receiver is restored. So the work follows the circuit and not the graph.
-
-Equal steps are stored once. That one rule makes receivers with the same parents share an input and
-a norm, and makes circuits share whatever they compute alike. A step's result depends on nothing but
-the step, so a circuit gets the same bits whichever circuits it is planned with.
+Deltas lie side by side in a pool, and one product of a 0/1 matrix with them gives all of a stage's
+distinct inputs. A step spells out every operand's shape and place, so equal steps on equal pools
+give equal bits, whichever circuits they were planned with.
 """
 
-from collections.abc import Container, Iterable
-from dataclasses import dataclass
-from enum import Enum
+from collections.abc import Iterator, Mapping
+from enum import IntEnum
+from functools import reduce
+from itertools import takewhile
+from operator import eq, or_
+from typing import NamedTuple
 
-import numpy as np
+from misrank.core.graph import INPUT, Stage
+from misrank.engine.wiring import Base, Read, Setting, Wiring, members
 
-from misrank.core.graph import INPUT, Graph, Mask
-
-
-class Base(Enum):
-    REPLACEMENT = 0
-    INTACT = 1
+Indices = tuple[int, ...]
+EMBEDDING = Stage(0, False, 0, slice(INPUT, INPUT + 1), slice(0, 0))
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
-    inputs: tuple[int, ...]  # earlier steps
+class Pool(IntEnum):
+    """Where deltas against a base are kept. Constant ones have the rows of a single prompt."""
+
+    REPLACEMENT = Base.REPLACEMENT
+    INTACT = Base.INTACT
+    CONSTANT = 2
+
+
+class Term(NamedTuple):
+    """A product that adds some deltas to each of a sum's inputs."""
+
+    pool: Pool
+    slots: Indices
+    sources: int  # of those slots
+    parents: tuple[int, ...]  # [input]
+    layer: int | None  # whose heads they are, if a norm follows those
+
+
+class Sum(NamedTuple):
+    """The distinct inputs of one base."""
+
+    base: Base
+    size: int
+    terms: tuple[Term, ...]
+
+
+class Write(NamedTuple):
+    """Some of a stage's deltas against one base."""
+
+    base: Base
+    pool: Pool
+    slots: Indices
+    nodes: Indices  # counted within the stage
+    live: Indices  # those among `nodes` that have run. The others are cached in the other base
+    among_live: Indices  # their places among the step's nodes
+
+
+class Step(NamedTuple):
+    stage: int | None  # None for the source `input`
+    constant: bool
     narrow: bool  # only the scored positions are needed
+    nodes: Indices  # that run, counted within the stage
+    receivers: Indices  # theirs, likewise
+    sums: tuple[Sum, ...]
+    input_of: Indices  # [receiver], counted through all sums
+    writes: tuple[Write, ...]
+    behind: tuple["Step", ...]  # the constant steps so far, if it reads any
+
+    @property
+    def indices(self) -> Iterator[Indices]:
+        yield from (self.nodes, self.receivers, self.input_of)
+        for write in self.writes:
+            yield from (write.slots, write.nodes, write.live, write.among_live)
 
 
-@dataclass(frozen=True, slots=True)
-class Embed(Step):
-    """The source `input`."""
+class Plan(NamedTuple):
+    constants: tuple[Step, ...]
+    steps: tuple[Step, ...]
+    logits: Sum
+    sizes: tuple[int, ...]  # [pool]: its slots
+
+    def after(self, before: "Plan | None") -> "Plan":
+        """Without its first steps, as far as the plan before has just taken the same."""
+
+        def rest(own: tuple[Step, ...], other: tuple[Step, ...]) -> tuple[Step, ...]:
+            return own[sum(takewhile(bool, map(eq, own, other))) :]
+
+        if before is None:
+            return self
+        constants = rest(self.constants, before.constants)
+        return self._replace(constants=constants, steps=rest(self.steps, before.steps))
 
 
-@dataclass(frozen=True, slots=True)
-class Cached(Step):
-    """A source's value in a base: z for a head, else its output."""
-
-    source: int
-    base: Base
-
-
-@dataclass(frozen=True, slots=True)
-class Delta(Step):
-    """The output that belongs to a source's value, minus its output in a base."""
-
-    source: int
-    base: Base
-
-
-@dataclass(frozen=True, slots=True)
-class Stream(Step):
-    """A receiver's input: a base's stream plus deltas."""
-
-    point: int
-    base: Base
-
-
-@dataclass(frozen=True, slots=True)
-class Normed(Step):
-    """A stream after a layer's attention norm."""
-
-    layer: int
-
-
-@dataclass(frozen=True, slots=True)
-class Project(Step):
-    """One head's queries (0), keys (1) or values (2)."""
-
-    layer: int
-    head: int
-    part: int
-
-
-@dataclass(frozen=True, slots=True)
-class Attend(Step):
-    """z, from queries, keys and values."""
-
-
-@dataclass(frozen=True, slots=True)
-class RunMlp(Step):
-    layer: int
+def plan(setting: Setting, wiring: Wiring, only: int | None = None) -> Plan:
+    """With `only`, it runs just those sources, and every source has a slot that outlasts plans."""
+    graph, constant = setting.graph, wiring.constant
+    used = {
+        Pool.CONSTANT: constant,
+        Pool.REPLACEMENT: wiring.used[Base.REPLACEMENT] & ~constant,
+        Pool.INTACT: wiring.used[Base.INTACT],
+    }
+    stored = used if only is None else used | {Pool.REPLACEMENT: (1 << len(graph.sources)) - 1}
+    layers = {s.layer: _within(s) for s in graph.stages if setting.post_norm and not s.is_mlp}
+    wanted = (wiring.used[0] | wiring.used[1]) & (-1 if only is None else only)
+    constants: list[Step] = []
+    steps: list[Step] = []
+    for index, stage in ((None, EMBEDDING), *enumerate(graph.stages)):
+        first, width = stage.sources.start, stage.sources.stop - stage.sources.start
+        for is_constant, lane in ((True, constant), (False, ~constant)):
+            if not (sources := wanted & lane & _within(stage)):
+                continue
+            live = [s for s in members(sources) if s in wiring.live or s == INPUT]
+            parts = list(zip(*(wiring.live.get(source, ()) for source in live), strict=True))
+            reads = [read for part in parts for read in part]
+            distinct = sorted(dict.fromkeys(reads), key=lambda read: read.base)
+            sums = tuple(
+                _sum(own, stored, layers)
+                for base in Base
+                if (own := [read for read in distinct if read.base == base])
+            )
+            reads_constants = not is_constant and any(r.parents & constant for r in distinct)
+            step = Step(
+                index,
+                is_constant,
+                not sources & wiring.wide,
+                tuple(source - first for source in live),
+                tuple(j * width + source - first for j in range(len(parts)) for source in live),
+                sums,
+                tuple(map(distinct.index, reads)),
+                tuple(
+                    _write(pool, stored[pool], members(sources & own), first, live)
+                    for pool, own in used.items()
+                    if sources & own
+                ),
+                tuple(constants) if reads_constants else (),
+            )
+            (constants if is_constant else steps).append(step)
+    sizes = tuple(stored[pool].bit_count() for pool in Pool)
+    return Plan(tuple(constants), tuple(steps), _sum([wiring.logits], stored, layers), sizes)
 
 
-class _Wiring:
-    """What each receiver of one circuit must add up, and which sources need not run."""
-
-    def __init__(self, plan: "Plan", mask: Mask) -> None:
-        graph = plan.graph
-        complete = (mask == graph.is_edge).all(axis=0)  # [receiver]: nothing is replaced
-        restored = plan.restored & ~complete
-        # [base][source]: whether the source's live value is its value in that base.
-        is_donor, is_intact = np.zeros((2, len(graph.sources)), dtype=bool)
-        is_intact[INPUT] = plan.own_signals
-        reads_intact, reads_donor = restored | complete, ~restored & plan.resample
-
-        def only(receivers: slice, allowed: Mask, unchanged: Mask) -> Mask:
-            """[receiver]: it is allowed, and each of its kept parents is unchanged."""
-            return allowed[receivers] & ~mask[~unchanged, receivers].any(axis=0)
-
-        for stage in graph.stages:
-            parts = 1 if stage.is_mlp else 3
-            for allowed, unchanged in ((reads_intact, is_intact), (reads_donor, is_donor)):
-                unchanged[stage.sources] = (
-                    only(stage.receivers, allowed, unchanged).reshape(parts, -1).all(0)
-                )
-
-        self.cached = dict.fromkeys(np.flatnonzero(is_donor).tolist(), Base.REPLACEMENT)
-        if (
-            plan.intact_at_hand or restored.any()
-        ):  # otherwise an intact run costs more than it saves
-            self.cached |= dict.fromkeys(np.flatnonzero(is_intact).tolist(), Base.INTACT)
-        restored[-1:] |= only(slice(-1, None), reads_intact, is_intact)
-        self.bases = [Base.INTACT if flag else Base.REPLACEMENT for flag in restored]
-        # A source that equals its value in the base adds nothing.
-        self.adds = mask & ~np.where(restored, is_intact[:, None], is_donor[:, None])
-
-        # Back from `logits`: the sources that matter, and those that matter at every position.
-        self.needed, self.wide = self.adds[:, -1].copy(), np.zeros_like(is_donor)
-        for node in reversed(graph.nodes):
-            if self.needed[node.source] and node.source not in self.cached:
-                for part, receiver in enumerate(node.receivers):
-                    self.needed |= self.adds[:, receiver]
-                    if part > 0 or self.wide[node.source]:  # keys and values are read everywhere
-                        self.wide |= self.adds[:, receiver]
+def _sum(reads: list[Read], stored: Mapping[Pool, int], layers: Mapping[int, int]) -> Sum:
+    base, parents = reads[0].base, reduce(or_, (read.parents for read in reads))
+    constant = parents & stored[Pool.CONSTANT]
+    groups: list[tuple[Pool, int, int | None]] = [
+        (Pool.CONSTANT, constant, None),
+        (Pool(base), parents & ~constant & ~sum(layers.values()), None),
+        *((Pool(base), parents & heads, layer) for layer, heads in layers.items()),
+    ]
+    terms = []
+    for pool, own, layer in groups:
+        if own:
+            # Gathering a delta costs about three times as much as multiplying one by zero.
+            run = stored[pool] & ((1 << own.bit_length()) - (own & -own))
+            sources = own if 3 * own.bit_count() < run.bit_count() else run
+            slots = _slots(stored[pool], members(sources))
+            terms.append(Term(pool, slots, sources, tuple(r.parents & own for r in reads), layer))
+    return Sum(base, len(reads), tuple(terms))
 
 
-@dataclass
-class Plan:
-    """The steps, in an order in which they can run, that give each circuit's input to `logits`."""
+def _write(pool: Pool, stored: int, sources: Indices, first: int, live: list[int]) -> Write:
+    return Write(
+        Base.INTACT if pool is Pool.INTACT else Base.REPLACEMENT,
+        pool,
+        _slots(stored, sources),
+        tuple(source - first for source in sources),
+        tuple(place for place, source in enumerate(sources) if source in live),
+        tuple(live.index(source) for source in sources if source in live),
+    )
 
-    graph: Graph
-    restored: Mask  # [receiver]
-    resample: bool  # whether the replacement is itself an intact run
-    all_scored: bool  # then no step is narrower than another
-    own_signals: bool = True  # whether the intact base is the prompt's own run, and not a control's
-    intact_at_hand: bool = False  # whether reading it costs nothing
 
-    def __post_init__(self) -> None:
-        self.steps: dict[Step, int] = {}
-        self.results: list[int] = []
-        self.shared: set[int] = set()  # steps that stay in memory from one circuit to a later one
-        self.constant: set[int] = set()  # steps that are the same for every prompt
-        self._count = 0  # of all steps so far, so that no index is ever used twice
+def _slots(stored: int, sources: Indices) -> Indices:
+    return tuple((stored & ((1 << source) - 1)).bit_count() for source in sources)
 
-    def needed(self, results: Iterable[int], known: Container[int] = ()) -> dict[Step, int]:
-        """The steps that lead to some results, short of those already known."""
-        wanted = set(results)
-        for step, index in reversed(self.steps.items()):
-            if index in wanted and index not in known:
-                wanted.update(step.inputs)
-        return {step: i for step, i in self.steps.items() if i in wanted and i not in known}
 
-    def keep_only(self, results: Iterable[int]) -> set[int]:
-        """Forget all circuits, and all steps but those behind some results. Returns those left."""
-        self.steps, self.results, self.shared = self.needed(results), [], set()
-        return set(self.steps.values())
-
-    def _is_constant(self, step: Step) -> bool:
-        """Means and zeros belong to no prompt, nor does what is computed from them alone."""
-        is_own = isinstance(step, Embed) or getattr(step, "base", None) is Base.INTACT
-        return not (self.resample or is_own) and self.constant.issuperset(step.inputs)
-
-    def add(self, mask: Mask) -> None:
-        """Plan one more circuit, given its [source, receiver] mask."""
-        graph = self.graph
-        wiring = _Wiring(self, mask)
-        first_new = self._count
-        values: dict[int, int] = {}
-        deltas: dict[tuple[int, Base], int] = {}
-
-        def intern(step: Step) -> int:
-            if step not in self.steps:
-                self.steps[step] = self._count
-                if self._is_constant(step):
-                    self.constant.add(self._count)
-                self._count += 1
-                self.shared.update(index for index in step.inputs if index < first_new)
-            return self.steps[step]
-
-        def is_narrow(source: int) -> bool:
-            return not (wiring.wide[source] or self.all_scored)
-
-        def stream(receiver: int, point: int, narrow: bool) -> int:
-            base = wiring.bases[receiver]
-            parents = np.flatnonzero(wiring.adds[:, receiver]).tolist()
-            for source in parents:
-                if (source, base) not in deltas:
-                    step = Delta((values[source],), is_narrow(source), source, base)
-                    deltas[source, base] = intern(step)
-            return intern(Stream(tuple(deltas[s, base] for s in parents), narrow, point, base))
-
-        def value(source: int, narrow: bool) -> Step:
-            if source == INPUT:
-                return Embed((), narrow)
-            if source in wiring.cached:
-                return Cached((), narrow, source, wiring.cached[source])
-            node = graph.nodes[source - 1]
-            if node.head is None:
-                return RunMlp((stream(node.receivers[0], node.point, narrow),), narrow, node.layer)
-            qkv = []
-            for part, receiver in enumerate(node.receivers):
-                few = narrow and part == 0
-                x = intern(Normed((stream(receiver, node.point, few),), few, node.layer))
-                qkv.append(intern(Project((x,), few, node.layer, node.head, part)))
-            return Attend(tuple(qkv), narrow)
-
-        for source in np.flatnonzero(wiring.needed).tolist():
-            values[source] = intern(value(source, is_narrow(source)))
-        self.results.append(stream(-1, graph.n_points - 1, not self.all_scored))
+def _within(stage: Stage) -> int:
+    return (1 << stage.sources.stop) - (1 << stage.sources.start)

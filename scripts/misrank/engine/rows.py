@@ -4,15 +4,18 @@ In a causal model, cells with the same tokens up to their position have the same
 they share one row. The engine works on [row, width] tensors and spreads them out only to attend.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+T = TypeVar("T")
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Span:
     """The rows that cover some positions of every prompt."""
 
@@ -21,28 +24,31 @@ class Span:
     prompt_of: Tensor  # [row]: one of the prompts that share the row
     slot_of: Tensor  # [row]
     position_of: Tensor  # [row]
+    _tables: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.prompt_of)
 
-    @property
-    def n_prompts(self) -> int:
-        return len(self.row_of)
+    def table(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Something that depends on these rows alone, and so is made only once."""
+        if key not in self._tables:
+            self._tables[key] = make()
+        return self._tables[key]
 
-    def take(self, x: Tensor, other: "Span") -> Tensor:
-        """This span's rows of `x`, whose own span may be wider, or have one prompt for all."""
-        if other.n_prompts == self.n_prompts:
-            return x[-len(self) :]  # the scored rows come last
-        is_as_wide = len(other.positions) == len(self.positions)
-        return x.index_select(0, other.row_of[0, self.slot_of if is_as_wide else self.position_of])
+    def rows_in(self, single: "Span") -> Tensor:
+        """[row]: its place in the span of a single prompt's same positions."""
+        return self.table("single", lambda: single.row_of[0].index_select(0, self.slot_of))
 
-    def spread(self, x: Tensor) -> Tensor:
-        """[row, ...] -> [prompt, slot, ...]"""
-        return x.index_select(0, self.row_of.flatten()).unflatten(0, self.row_of.shape)
+    def spread(self, x: Tensor, axis: int = 0) -> Tensor:
+        """From an axis of rows to those of prompts and slots."""
+        return x.index_select(axis, self.row_of.flatten()).unflatten(axis, self.row_of.shape)
 
-    def gather(self, x: Tensor) -> Tensor:
-        """[prompt, slot, ...] -> [row, ...]"""
-        return x.flatten(0, 1).index_select(0, self.prompt_of * x.shape[1] + self.slot_of)
+    def gather(self, x: Tensor, axis: int = 0) -> Tensor:
+        """The other way."""
+        cells = self.table(
+            "cells", lambda: self.slot_of.add(self.prompt_of, alpha=x.shape[axis + 1])
+        )
+        return x.flatten(axis, axis + 1).index_select(axis, cells)
 
 
 def spans(
@@ -79,7 +85,7 @@ def spans(
             prompt_of += first.tolist()
             slot_of += [slot] * len(first)
         fields = positions, row_of, prompt_of, slot_of, np.asarray(positions)[slot_of]
-        return Span(*(torch.as_tensor(np.asarray(field), device=device) for field in fields))
+        return Span(*(torch.as_tensor(np.asarray(own), device=device) for own in fields))
 
     scored_last = sorted(range(length), key=lambda position: position in scored)
     return span(range(length), scored_last), span(scored, range(len(scored)))

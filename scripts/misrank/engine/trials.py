@@ -3,70 +3,90 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-import numpy as np
 from torch import Tensor
 
 from misrank.core.graph import Mask
+from misrank.engine.activations import room_to_keep
 from misrank.engine.batching import Batch
-from misrank.engine.execute import Executor, Rows
-from misrank.engine.layers import network_of
-from misrank.engine.plan import Base, Delta, Plan, Project
+from misrank.engine.buffers import Scratch
+from misrank.engine.execute import Executor
+from misrank.engine.network import network_of
+from misrank.engine.plan import plan
 from misrank.engine.signals import computed
+from misrank.engine.wiring import Base, Setting, Wiring, members
 from misrank.models.model import Model
 
-KEEP_BYTES = 7 * 2**28  # batches beyond this keep nothing, and run whole in every trial
+KEEP_BYTES = 7 * 2**28  # on the CPU. Batches beyond it keep nothing, and run whole in every trial
 
 
 class Trials:
-    """A current circuit under resampling, whose intermediate values are kept."""
+    """Circuits under resampling. The deltas of the latest one are kept for the next."""
 
     def __init__(self, model: Model, batches: Sequence[Batch]) -> None:
-        self._model, self._batches, graph = model, batches, model.graph
-        nothing = np.zeros(len(graph.receivers), dtype=bool)
+        self._model, self._batches, a = model, batches, model.architecture
         all_scored = all(len(batch.scored) == batch.tokens.shape[1] for batch in batches)
-        self._plan = Plan(graph, nothing, True, all_scored, intact_at_hand=True)
-        # The step that gives the current circuit's input to `logits`, once there is one.
-        self._current: list[int] = []
-        # A token takes two caches, and about one delta for each source.
-        a = model.architecture
-        numbers = 2 * a.cached_per_token + len(graph.sources) * a.d_model
-        sizes = accumulate(
-            batch.tokens.numel() * numbers * model.dtype.itemsize for batch in batches
+        self._setting = Setting(
+            model.graph, True, all_scored, intact_at_hand=True, post_norm=a.post_norm
         )
-        self._kept: dict[int, tuple[Executor, dict[int, Rows]]] = {
-            index: (self._executor(batches[index]), {})
+        self._scratch = Scratch(model.weights["embed"])
+        self._current: Wiring | None = None
+        self._trial: Wiring | None = None
+        self._held: Wiring | None = None  # whose deltas the kept batches have
+        # A token takes two caches, and a delta for each source.
+        numbers = 2 * a.cached_per_token + len(model.graph.sources) * a.d_model
+        sizes = accumulate(b.tokens.numel() * numbers * model.dtype.itemsize for b in batches)
+        room = room_to_keep(model, KEEP_BYTES)
+        self._kept = {
+            index: self._executor(batches[index], (len(model.graph.sources), 0, 0))
             for index, size in enumerate(sizes)
-            if size <= KEEP_BYTES
+            if size <= room
         }
+        for executor in self._kept.values():
+            executor.pools[Base.REPLACEMENT].zero_()  # a product may multiply any slot by zero
 
     def changes_nothing(self, mask: Mask) -> bool:
         """Put a [source, receiver] mask on trial, and say whether it runs as the current one."""
-        self._forget()
-        self._plan.add(mask)
-        return self._plan.results == self._current
+        self._trial = self._setting.wire(mask)
+        return self._trial == self._current
 
     def logits(self) -> Iterator[tuple[Batch, Tensor]]:
         """Each batch's [prompt, scored position, vocab] logits for the mask on trial."""
-        keep = {i for step, i in self._plan.steps.items() if isinstance(step, Delta | Project)}
+        wiring = self._trial
+        assert wiring is not None
+        changes = plan(self._setting, wiring, _outdated(self._held, wiring))
+        whole = plan(self._setting, wiring) if len(self._kept) < len(self._batches) else changes
+        self._held = None
         for index, batch in enumerate(self._batches):
-            executor, values = self._kept.get(index) or (self._executor(batch), {})
-            (state,) = executor.run(self._plan, values, keep if index in self._kept else ())
+            if index in self._kept:
+                state = self._kept[index].run(changes)
+            else:
+                state = self._executor(batch, whole.sizes).run(whole)
             yield batch, network_of(self._model).logits(state)
+        self._held = wiring
 
     def accept(self) -> None:
         """Make the mask on trial the current one."""
-        self._current = list(self._plan.results)
+        self._current = self._trial
 
-    def _forget(self) -> None:
-        """Drop what the current circuit does not use, so that memory does not grow with trials."""
-        used = self._plan.keep_only(self._current)
-        for _, values in self._kept.values():
-            for index in values.keys() - used:
-                del values[index]
+    def forget(self) -> None:
+        """Rounding depends on which heads ran together. After this, no earlier trial affects it."""
+        self._held = None
 
-    def _executor(self, batch: Batch) -> Executor:
+    def _executor(self, batch: Batch, sizes: Sequence[int]) -> Executor:
         ids = {Base.REPLACEMENT: batch.donors, Base.INTACT: batch.tokens}
         signals = {base: computed(self._model, tokens) for base, tokens in ids.items()}
-        return Executor(
-            self._model, batch.tokens, signals, slice(0, len(batch.tokens)), batch.scored
-        )
+        given = signals, slice(0, len(batch.tokens)), batch.scored, sizes, self._scratch
+        return Executor(self._model, batch.tokens, *given)
+
+
+def _outdated(held: Wiring | None, wiring: Wiring) -> int:
+    """The sources whose deltas are missing, too narrow, or those of other inputs."""
+    if held is None:
+        return -1
+    used = wiring.used[Base.REPLACEMENT]
+    outdated = used & ~held.used[Base.REPLACEMENT] | wiring.wide & ~held.wide
+    for source in members(used):
+        reads = wiring.live.get(source, ())
+        if reads != held.live.get(source, ()) or any(parents & outdated for _, parents in reads):
+            outdated |= 1 << source
+    return outdated

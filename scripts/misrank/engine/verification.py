@@ -4,7 +4,7 @@ import torch
 
 from misrank.core.errors import MisrankError
 from misrank.engine.activations import intact_run
-from misrank.engine.layers import network_of
+from misrank.engine.network import network_of
 from misrank.models.lens import Original
 from misrank.models.model import Model
 

@@ -8,7 +8,8 @@ from typing import Literal, Self
 from misrank.core.formats import Format
 from misrank.core.graph import Graph
 
-FORMAT = Format("architecture", 1)
+FORMAT = Format("architecture", 2)
+PACKED_PARAMETERS = 3e8  # a larger model's weights are not held twice for speed
 
 Activation = Literal["gelu", "gelu_tanh", "relu", "silu"]
 Bos = Literal["auto", "none"]  # whether prompts start with it
@@ -35,6 +36,18 @@ class Architecture:
     rotary_base: float = 10_000.0
     bos_token_id: int | None = None
     bos_is_eos: bool = False  # for lack of a BOS
+    qk_norm: bool = False  # on each head's queries and keys, before they are rotated
+    post_norm: bool = False  # on the sum of a layer's heads, and on an MLP's output
+    embed_scale: float = 1.0
+    score_scale: float = 0.0  # 0 for 1/√d_head
+    score_cap: float = 0.0  # c in c·tanh(x/c), or 0 for none
+    logit_cap: float = 0.0
+    window: int = 0  # how many keys a query sees, with its own, in the `windowed` layers
+    windowed: tuple[int, ...] = ()
+    local_rotary_base: float = 0.0  # of those layers, if they have their own
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "windowed", tuple(self.windowed))  # JSON gives a list
 
     def starting(self, bos: Bos) -> Self:
         return replace(self, bos_token_id=None) if bos == "none" else self
@@ -44,6 +57,11 @@ class Architecture:
         """The parameters that every token meets."""
         width = 4 * self.n_heads * self.d_head + (2 + self.gated_mlp) * self.d_mlp
         return self.n_layers * self.d_model * width
+
+    @property
+    def parameters(self) -> int:
+        """With one embedding, and with keys and values for every head."""
+        return self.in_layers + self.d_vocab * self.d_model
 
     @cached_property
     def graph(self) -> Graph:

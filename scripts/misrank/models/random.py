@@ -19,11 +19,11 @@ def random_model(architecture: Architecture, seed: int) -> Model:
     if not a.rotary_dim:
         weights["positions"] = normal(a.n_ctx, a.d_model, std=0.5)
 
-    def add_norm(name: str) -> None:
+    def add_norm(name: str, width: int = a.d_model) -> None:
         if a.norm != "none":
-            weights[f"{name}.weight"] = 1 + normal(a.d_model)
+            weights[f"{name}.weight"] = 1 + normal(width)
         if a.norm == "layer":
-            weights[f"{name}.bias"] = normal(a.d_model)
+            weights[f"{name}.bias"] = normal(width)
 
     def add_linear(name: str, shape: tuple[int, ...], out: tuple[int, ...], fan_in: int) -> None:
         weights[f"{name}.weight"] = normal(*shape, std=fan_in**-0.5)
@@ -34,6 +34,10 @@ def random_model(architecture: Architecture, seed: int) -> Model:
         add_norm(f"{layer}.attention_norm")
         add_linear(f"{layer}.qkv", (3, *heads, a.d_model), (3, *heads), a.d_model)
         add_linear(f"{layer}.o", (*heads, a.d_model), (a.d_model,), a.n_heads * a.d_head)
+        for name in ("q_norm", "k_norm") * a.qk_norm:
+            add_norm(f"{layer}.{name}", a.d_head)
+        for name in ("attention_post_norm", "mlp_post_norm") * a.post_norm:
+            add_norm(f"{layer}.{name}")
         if a.d_mlp:
             add_norm(f"{layer}.mlp_norm")
             for name in ("mlp_in", "mlp_gate") if a.gated_mlp else ("mlp_in",):

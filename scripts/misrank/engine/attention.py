@@ -1,0 +1,126 @@
+"""One layer's heads. All is differentiable."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from misrank.engine.layers import Norm, Weights
+from misrank.engine.linear import Linear, products
+from misrank.engine.rows import Span
+from misrank.models.architecture import Architecture
+
+Pick = Callable[[Tensor], Tensor]  # from all heads' or receivers' weights to those that are wanted
+
+
+def _all(weights: Tensor) -> Tensor:
+    return weights
+
+
+def capped(x: Tensor, cap: float) -> Tensor:
+    return (x / cap).tanh() * cap if cap else x
+
+
+class Attention:
+    def __init__(self, a: Architecture, weights: Weights, layer: int, pack: bool) -> None:
+        self._architecture, self.n_heads = a, a.n_heads
+        self._weight = weights[f"{layer}.qkv.weight"].flatten(0, 1)  # [3·head, d_head, d]
+        self._bias = weights[f"{layer}.qkv.bias"].flatten(0, 1)
+        self._out_weight, self.out_bias = (weights[f"{layer}.o.{x}"] for x in ("weight", "bias"))
+        self.norm = Norm(a, weights, f"{layer}.attention_norm")
+        self.post_norm = Norm(a, weights, f"{layer}.attention_post_norm", a.post_norm)
+        self._q_norm, self._k_norm = (
+            Norm(a, weights, f"{layer}.{x}_norm", a.qk_norm) for x in "qk"
+        )
+        self.qkv = Linear(self._weight.flatten(0, 1).T, self._bias.flatten(), pack)
+        self._out = Linear(self._out_weight.flatten(0, 1), self.out_bias, pack)
+        self._window = a.window if layer in a.windowed else 0
+        self._rotary_base = (a.local_rotary_base if self._window else 0) or a.rotary_base
+        is_local = self._window and a.local_rotary_base
+        self._frequencies = None if is_local else weights.get("rotary_frequencies")
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, queries: Span) -> Tensor:
+        """z [..., query, d_head]. `k` and `v` hold every position, and `q` those of the span."""
+        a, length = self._architecture, k.shape[-2]
+        q, k = self._q_norm(q), self._k_norm(k)
+        if a.rotary_dim:
+            key = "turns", self._rotary_base, self._frequencies is None
+            of_q, of_k = queries.table(key, lambda: self._turns(queries.positions, length, q.dtype))
+            q, k = _rotate(q, *of_q), _rotate(k, *of_k)
+        scores, scale = q @ k.mT, a.score_scale or a.d_head**-0.5  # [..., query, key]
+        if a.score_cap:
+            scores = capped(scores, a.score_cap / scale)
+        hidden = queries.table(("hidden", self._window), lambda: self._hidden(queries, scores))
+        scores = torch.add(hidden, scores, alpha=scale)
+        if scores.is_cpu and length < 16:  # along a short last axis, torch's softmax is slow
+            return scores.flatten(0, -2).T.softmax(0).T.view_as(scores) @ v
+        return scores.softmax(-1) @ v
+
+    def each_qkv(self, x: Tensor, pick: Pick = _all) -> Tensor:
+        """From each receiver's own normed input, [receiver, row, d], to [receiver, row, d_head]."""
+        return products(x, pick(self._weight).mT).add_(pick(self._bias)[:, None])
+
+    def each_out(self, z: Tensor, pick: Pick = _all, out: Tensor | None = None) -> Tensor:
+        """From [head, row, d_head] to each head's output, without b_O, which belongs to none."""
+        return products(z, pick(self._out_weight), out)
+
+    def summed(self, z: Tensor) -> Tensor:
+        """From [row, head, d_head] to the layer's output, before any norm."""
+        return self._out(z.flatten(1))
+
+    def z_gradient(self, at_output: Tensor) -> Tensor:
+        """The backward pass of `each_out`."""
+        return products(at_output, self._out_weight.mT)
+
+    def add_input_gradients(self, total: Tensor, x: Tensor, qkv: Tensor, at_qkv: Tensor) -> None:
+        """Add each receiver's gradient, before the norm, to `total` [3·head, row, d].
+
+        All of them read the same `x` and made `qkv`. With unit = (x − mean) / scale, a receiver is
+        `unit @ W + constant`, and its gradient is `(g @ Wᵀ − unit·⟨g, unit @ W⟩ / d) / scale`, once
+        W is centred. That spares a backward pass through the norm for each receiver.
+        """
+        weight, constant = self._folded(x.dtype)
+        g = at_qkv.unflatten(1, constant.shape).transpose(0, 1)  # [3·head, row, d_head]
+        if self.norm.kind != "none":
+            centred = x - x.mean(-1, keepdim=True) if self.norm.kind == "layer" else x
+            inverse_scale = (centred.square().mean(-1, keepdim=True) + self.norm.eps).rsqrt()
+            g = g * inverse_scale
+            projected = (qkv.unflatten(1, constant.shape) - constant).transpose(0, 1)
+            along = (g * projected).sum(-1, keepdim=True) / x.shape[-1]
+            total.addcmul_(along, centred * inverse_scale, value=-1)
+        total.baddbmm_(g, weight)
+
+    def _folded(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """The weights with the norm folded in, [3·head, d_head, d], and the constant they add."""
+        weight, constant = self._weight.to(dtype), self._bias
+        if self.norm.bias is not None:
+            constant = constant + weight @ self.norm.bias
+        if self.norm.weight is not None:
+            weight = weight * self.norm.weight
+        if self.norm.kind == "layer":
+            weight = weight - weight.mean(-1, keepdim=True)
+        return weight, constant
+
+    def _hidden(self, queries: Span, like: Tensor) -> Tensor:
+        """[query, key]: −∞ where the key is out of sight, and otherwise 0."""
+        back = queries.positions[:, None] - torch.arange(like.shape[-1], device=like.device)
+        hidden = like.new_zeros(back.shape)
+        if self._architecture.causal:
+            hidden.masked_fill_(back < 0, -math.inf)
+        return hidden.masked_fill_(back >= self._window, -math.inf) if self._window else hidden
+
+    def _turns(self, queries: Tensor, length: int, dtype: torch.dtype) -> list[list[Tensor]]:
+        """For the queries and the keys, the cosines and sines of [position, pair]."""
+        width, device = self._architecture.rotary_dim, queries.device
+        if (frequencies := self._frequencies) is None:
+            exponents = torch.arange(0, width, 2, dtype=torch.float64, device=device) / width
+            frequencies = self._rotary_base**-exponents
+        angles = torch.arange(length, device=device)[:, None] * frequencies.double()
+        return [[own.cos().to(dtype), own.sin().to(dtype)] for own in (angles[queries], angles)]
+
+
+def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    half = cos.shape[-1]
+    first, second, rest = x[..., :half], x[..., half : 2 * half], x[..., 2 * half :]
+    return torch.cat([first * cos - second * sin, second * cos + first * sin, rest], dim=-1)
