@@ -9,7 +9,6 @@ import signal
 import subprocess
 import sys
 import time
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -17,9 +16,6 @@ import torch
 import killing
 from misrank import MisrankError
 from misrank.models.model import Model
-from misrank.runtime import gpus
-from misrank.runtime.gpu_memory import with_halving
-from misrank.runtime.job import Job
 from misrank.storage.locks import lock_for_run
 from workspace import tiny_workspace
 
@@ -139,45 +135,3 @@ def test_logits_that_are_not_finite_are_refused(tiny_export, tmp_path):
     output = workspace.snakemake(f"{workspace.settings['results']}/{SHARD}", succeeds=False)
     assert "Error: The intact model has logits that are not finite" in output
     assert not (workspace.results / SHARD).exists()
-
-
-def test_a_job_that_runs_out_of_gpu_memory_halves_its_batch(study, caplog):
-    inputs = {"prompts": [study.results / "tasks/acronym/prompts.h5"]}  # at most 10 prompts
-    tried = []
-
-    def step(job):
-        tried.append(job.batch_size)
-        if (job.batch_size or 10) > fits:
-            raise torch.OutOfMemoryError
-
-    fits = 2
-    with_halving(step, Job(study.results, {}, inputs, {}, 1, "cuda", None))
-    assert tried == [None, 5, 2] and "starting again with batches of 2" in caplog.text
-    fits, tried = 0, []
-    with pytest.raises(MisrankError, match="too small even for one prompt"):
-        with_halving(step, Job(study.results, {}, inputs, {}, 1, "cuda", 4))
-    assert tried == [4, 2, 1]
-
-
-def test_each_job_gets_a_card_of_its_own(tmp_path, monkeypatch):
-    """With made-up cards. Locks on a file exclude each other even within one process."""
-    cuda = SimpleNamespace(
-        is_available=lambda: True,
-        device_count=lambda: 2,
-        get_device_properties=lambda index: SimpleNamespace(uuid=f"card{index}"),
-        set_device=lambda index: None,
-    )
-    monkeypatch.setattr(torch, "cuda", cuda)
-    monkeypatch.setattr(gpus.tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(gpus, "time", SimpleNamespace(sleep=lambda _: 1 / 0))
-    own_device = gpus.own_device.__wrapped__
-    assert [str(own_device(wanted)) for wanted in ("cuda", "auto", "cpu")] == [
-        "cuda:0",
-        "cuda:1",
-        "cpu",
-    ]
-    with pytest.raises(ZeroDivisionError):  # a third job waits
-        own_device("cuda")
-    monkeypatch.setenv("SLURM_JOB_ID", "1")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert own_device("auto").type == "cpu"

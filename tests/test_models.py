@@ -12,8 +12,10 @@ import misrank
 from misrank import MisrankError
 from misrank.core.interventions import INTERVENTIONS
 from misrank.engine import layers
+from misrank.engine.verification import verified
 from misrank.models.architecture import Architecture
-from misrank.models.outline import outline
+from misrank.models.lens import boot
+from misrank.models.outline import checkpoint_bytes, outline
 from misrank.models.random import random_model
 from small import make_context
 
@@ -86,7 +88,7 @@ def test_an_export_opens_again_and_a_damaged_one_is_named(tmp_path):
         misrank.load_model(tmp_path)
 
 
-def tiny(family, folder, **options):
+def tiny(family, folder, dtype=torch.float32, **options):
     """A Hugging Face folder with random weights."""
     import transformers
 
@@ -97,19 +99,29 @@ def tiny(family, folder, **options):
         "num_attention_heads": 4,
     }
     shape |= {"vocab_size": 50257, "max_position_embeddings": 64, "initializer_range": 0.3}
-    config = transformers.AutoConfig.for_model(family, **shape, **options)
+    config = transformers.AutoConfig.for_model(family, **shape | options)
     torch.manual_seed(0)
     original = transformers.AutoModelForCausalLM.from_config(config).eval()
-    for name, parameter in original.named_parameters():
-        if name.endswith("bias"):
-            parameter.data.normal_(std=0.3)
-    original.save_pretrained(folder)
+    for parameter in original.parameters():
+        if parameter.ndim == 1:  # biases and gains
+            parameter.data += 0.3 * torch.randn_like(parameter)
+    original.to(dtype).save_pretrained(folder, max_shard_size="1MB")
+    # The faster kinds of attention leave out Gemma-2's soft cap.
+    options = {"dtype": torch.float32, "attn_implementation": "eager"}
+    original = transformers.AutoModelForCausalLM.from_pretrained(folder, **options)
     transformers.AutoTokenizer.from_pretrained("gpt2").save_pretrained(folder)
     return original
 
 
 LLAMA3 = {"rope_type": "llama3", "rope_theta": 100.0, "factor": 8.0, "low_freq_factor": 1.0}
 LLAMA3 |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 16}
+GROUPED = {"num_key_value_heads": 2, "head_dim": 8}
+GEMMA = GROUPED | {"hidden_size": 20, "sliding_window": 3, "query_pre_attn_scalar": 5}
+GEMMA3 = GEMMA | {"layer_types": ["sliding_attention", "full_attention"]}
+GEMMA3["rope_parameters"] = {
+    "sliding_attention": {"rope_type": "default", "rope_theta": 10.0},
+    "full_attention": {"rope_type": "linear", "rope_theta": 100.0, "factor": 8.0},
+}
 
 
 @pytest.mark.parametrize(
@@ -118,7 +130,11 @@ LLAMA3 |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 16}
         ("gpt_neox", {"rotary_pct": 0.5}),
         ("gpt_neox", {"rotary_pct": 1.0, "use_parallel_residual": False}),
         ("llama", {"num_key_value_heads": 2, "rope_parameters": LLAMA3}),
-        ("qwen2", {"num_key_value_heads": 1}),
+        ("qwen2", {"num_key_value_heads": 1, "dtype": torch.float16}),
+        ("mistral", GROUPED | {"sliding_window": 3}),
+        ("qwen3", GROUPED | {"dtype": torch.bfloat16}),
+        ("gemma2", GEMMA | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0}),
+        ("gemma3_text", GEMMA3 | {"dtype": torch.bfloat16}),
     ],
 )
 def test_the_full_graph_is_the_original_under_every_intervention(tmp_path, family, options):
@@ -132,9 +148,40 @@ def test_the_full_graph_is_the_original_under_every_intervention(tmp_path, famil
 
 
 def test_a_feature_that_the_engine_lacks_is_named(tmp_path):
-    tiny("qwen3", tmp_path, num_key_value_heads=2, head_dim=4)
-    with pytest.raises(MisrankError, match="has use_qk_norm"):
+    rope = {"rope_type": "dynamic", "rope_theta": 100.0, "factor": 2.0}
+    tiny("llama", tmp_path, rope_parameters=rope)
+    with pytest.raises(MisrankError, match="has the rotary scaling 'dynamic'"):
         misrank.load_model(tmp_path)
+
+
+def test_an_export_keeps_bfloat16_weights_and_still_checks_them(tmp_path, monkeypatch):
+    expected = tiny("llama", tmp_path, torch.bfloat16, **GROUPED)(TOKENS).logits
+    shards = list(tmp_path.glob("*.safetensors"))
+    assert len(shards) > 1 and checkpoint_bytes(str(tmp_path)) > sum(
+        p.stat().st_size for p in shards[1:]
+    )
+    model, gap = verified(boot(str(tmp_path)))
+    assert 0 < gap < 1e-4
+    (export := tmp_path / "export").mkdir()
+    model.write(export / "architecture.json", export / "weights.safetensors")
+    assert {w.dtype for w in load_file(export / "weights.safetensors").values()} == {torch.bfloat16}
+    torch.testing.assert_close(
+        intact_logits(misrank.load_model(export)), expected, atol=1e-4, rtol=0
+    )
+    coarse = intact_logits(misrank.load_model(export, dtype="bfloat16"))
+    assert coarse.dtype == torch.float32 and 1e-4 < (coarse - expected).abs().max() < 0.2
+    monkeypatch.setitem(layers._ACTIVATIONS, "silu", lambda x: 1.01 * x * x.sigmoid())
+    with pytest.raises(MisrankError, match="does not reproduce"):
+        misrank.load_model(tmp_path)
+
+
+def test_weights_are_not_rounded_to_what_a_config_says(tmp_path):
+    expected = tiny("llama", tmp_path)(TOKENS).logits
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"dtype": "bfloat16"}))
+    torch.testing.assert_close(
+        intact_logits(misrank.load_model(tmp_path)), expected, atol=1e-4, rtol=0
+    )
 
 
 def test_a_loaded_model_is_taken_and_left_as_it_was(tiny_gpt2):

@@ -127,7 +127,12 @@ def _options(add: Callable[..., object]) -> None:
         help="auto adds a missing leading space; greater_than reads `label` as a year to exceed",
     )
     add("--bos", choices=["auto", "none"], default="auto", help="none puts no BOS before a prompt")
-    add("--dtype", choices=["float32", "float64"], default="float32", help="Pythia needs float64")
+    add(
+        "--dtype",
+        choices=["float32", "float64", "bfloat16"],
+        default="float32",
+        help="Pythia needs float64. bfloat16 halves the weights, and is less exact",
+    )
     add("--cores", metavar="N", default="all", help="how many to use (default: all)")
 
 

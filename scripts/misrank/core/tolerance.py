@@ -21,6 +21,9 @@ class Tolerance(NamedTuple):
         return (difference > margin).astype(np.int8) - (difference < -margin)
 
 
+BFLOAT16 = Tolerance(0.01, 0.01)  # the least in that precision; benchmarks/precision.py says why
+
+
 def at_least(gap_pp: Floats, threshold_pp: float) -> NDArray[np.bool_]:
     """A gap in Q of exactly 5 pp can come out as 4.999999999999993, and must still count."""
     return gap_pp >= threshold_pp - 1e-9

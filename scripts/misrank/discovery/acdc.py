@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from typing import Unpack
 
 import numpy as np
+import torch
 from numpy.random import Generator
 
 from misrank.core.circuit import component_mask
 from misrank.core.graph import Graph, Mask
-from misrank.discovery.problem import Budget, Limits, Problem
+from misrank.discovery.problem import Budget, Limits, Problem, finite
 from misrank.discovery.record import Record
 from misrank.engine.trials import Trials
+
+CHECKPOINT_EVERY = 50  # steps
 
 
 def search(problem: Problem, rng: Generator, threshold: float, **limits: Unpack[Limits]) -> Record:
@@ -22,29 +25,40 @@ def search(problem: Problem, rng: Generator, threshold: float, **limits: Unpack[
     trials = Trials(problem.model, problem.batches(gradients=False))
 
     def mean_loss() -> float:
-        total = sum(float(problem.total_loss(batch, logits)) for batch, logits in trials.logits())
-        return total / len(problem.tokens)
+        totals = [problem.total_loss(batch, logits) for batch, logits in trials.logits()]
+        return sum(finite(torch.stack(totals)).tolist()) / len(problem.tokens)
 
     kept = np.ones(len(graph.heads) if level == "head" else graph.is_edge.sum(), dtype=bool)
-    trials.changes_nothing(component_mask(graph, level, kept))
-    loss = mean_loss()
-    trials.accept()
-    budget = Budget(**limits)
     deletions: list[int] = []
+    needed: set[int] = set()  # in this pass
+    if saved := problem.saved:
+        deletions, needed = saved["deletions"].tolist(), set(saved["needed"].tolist())
+        kept[deletions], threshold = False, float(saved["threshold"])
+    trials.changes_nothing(component_mask(graph, level, kept))
+    loss = float(saved["loss"]) if saved else mean_loss()
+    trials.accept()
+    budget = Budget(**limits, saved=saved)
     while kept.any():
         for component, is_dead in _heads(kept) if level == "head" else _edges(graph, kept):
+            if component in needed:
+                continue
+            if not is_dead and budget.steps % CHECKPOINT_EVERY == 0:
+                trials.forget()  # as a search that goes on from here must
+                own = {"deletions": deletions, "needed": sorted(needed)}
+                problem.save(budget.state(**own, threshold=threshold, loss=loss))
             if not (is_dead or budget.allows_step()):
                 return budget.record("deletions", np.array(deletions, dtype=np.int64))
             kept[component] = False
             if not (is_dead or trials.changes_nothing(component_mask(graph, level, kept))):
                 if (trial_loss := mean_loss()) - loss >= threshold:
                     kept[component] = True
+                    needed.add(component)
                     continue
                 loss = trial_loss
                 trials.accept()
             deletions.append(component)
             problem.report(max(budget.spent, len(deletions) / len(kept)))
-        threshold *= 2
+        threshold, needed = 2 * threshold, set()
     return budget.record("deletions", np.array(deletions, dtype=np.int64))
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from misrank.discovery.problem import Budget, Problem
+from misrank.discovery.problem import Budget, Problem, finite
 from misrank.discovery.record import Record
 from misrank.engine.attribution import attribute
 
@@ -21,7 +21,7 @@ def attribution(problem: Problem, fractions: Sequence[float]) -> Record:
     for batch in problem.batches(gradients=True):
         loss = partial(problem.total_loss, batch)
         scores = attribute(problem.model, batch.tokens, batch.donors, batch.scored, loss, fractions)
-        total += scores.cpu().numpy()
+        total += finite(scores)
         problem.report(batch.rows.stop / len(problem.tokens))
     budget.steps = len(fractions)
     return budget.record("attribution", problem.by_component(total / len(problem.tokens)))

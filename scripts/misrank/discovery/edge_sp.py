@@ -11,9 +11,9 @@ from torch import Tensor
 
 from misrank.core.circuit import Level
 from misrank.core.graph import Graph
-from misrank.discovery.problem import Budget, Limits, Problem
+from misrank.discovery.problem import Budget, Limits, Problem, finite
 from misrank.discovery.record import Record
-from misrank.engine.activations import intact_run
+from misrank.engine.activations import intact_run, room_to_keep
 from misrank.engine.gated import gated_run
 from misrank.engine.signals import KEEP_BYTES
 
@@ -31,7 +31,7 @@ def search(
 ) -> Record:
     model, batches = problem.model, problem.batches(gradients=True)
     # The donors' runs of the first batches are kept, as far as memory allows.
-    n_kept = KEEP_BYTES // (
+    n_kept = room_to_keep(model, KEEP_BYTES) // (
         model.architecture.cached_per_token * problem.tokens.shape[1] * model.dtype.itemsize
     )
     kept = [
@@ -41,7 +41,13 @@ def search(
     theta = torch.full_like(weights, START, requires_grad=True)  # [component]
     optimiser = torch.optim.Adam([theta], learning_rate)
     best, best_objective = theta.detach().clone(), math.inf
-    budget = Budget(**limits)
+    budget = Budget(**limits, saved=problem.saved)
+    if problem.saved:
+        own = {key: torch.tensor(value) for key, value in problem.saved.items()}
+        theta.data, best, best_objective = own["theta"], own["best"], float(own["objective"])
+        optimiser.state[theta] = {key: own[key] for key in ("step", "exp_avg", "exp_avg_sq")}
+        for _ in range(budget.steps):
+            sample_gates(theta, rng)
     while budget.allows_step():
         z = sample_gates(theta, rng)  # one mask for all prompts; batches only bound memory
         gates = edge_gates(model.graph, problem.level, z.detach()).to(model.device, model.dtype)
@@ -50,7 +56,7 @@ def search(
             donors = batch.donors, cache or intact_run(model, batch.donors)
             total = partial(problem.total_loss, batch)
             value, by_edge = gated_run(model, batch.tokens, *donors, batch.scored, gates, total)
-            loss += float(value) / len(problem.tokens)
+            loss += float(finite(value)) / len(problem.tokens)
             gradient += by_edge.cpu().numpy() / len(problem.tokens)
 
         open_share = weights @ torch.sigmoid(theta - BETA * math.log(-GAMMA / ZETA))
@@ -61,6 +67,9 @@ def search(
         (z @ torch.from_numpy(problem.by_component(gradient)).float() + penalty).backward()
         optimiser.step()
         problem.report(budget.spent)
+        tensors = {"theta": theta.detach(), "best": best, **optimiser.state[theta]}
+        arrays = {key: tensor.numpy() for key, tensor in tensors.items()}
+        problem.save(budget.state(**arrays, objective=best_objective))
     return budget.record("gates", best.double().numpy())
 
 

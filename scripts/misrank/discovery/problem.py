@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Concatenate, TypedDict
 
 import numpy as np
 import torch
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from misrank.core.circuit import Level
@@ -19,6 +20,14 @@ from misrank.models.model import Model
 
 # From one batch's [prompt, position, vocab] logits and its prompts' indices, a value for each.
 Loss = Callable[[Tensor, Tensor], Tensor]
+State = Mapping[str, np.ndarray]  # all that a search needs to go on from where it was
+
+
+def finite(found: Tensor) -> np.ndarray:
+    """Read a run's result from the device, once the run is over."""
+    if not np.isfinite(values := found.cpu().numpy()).all():
+        raise MisrankError("The loss is not finite. Check it, and the model's weights.")
+    return values
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,8 @@ class Problem:
     level: Level = "edge"
     batch_size: int | None = None
     report: Callable[[float], None] = lambda share: None  # is told the share of the work done
+    saved: State = field(default_factory=dict)  # by the same search, before it was killed
+    save: Callable[[State], None] = lambda state: None  # is offered each state that would do
 
     def batches(self, gradients: bool) -> list[Batch]:
         """A pass with gradients holds a vector for each receiver too, so it takes fewer prompts."""
@@ -52,8 +63,6 @@ class Problem:
             )
         if logits.requires_grad and not values.requires_grad:
             raise MisrankError("The loss has no gradient. Compute it from the logits with torch.")
-        if not values.is_meta and not values.isfinite().all():
-            raise MisrankError("The loss is not finite. Check it, and the model's weights.")
         return values.sum()
 
     def by_component(self, by_edge: np.ndarray) -> np.ndarray:
@@ -75,10 +84,15 @@ class Limits(TypedDict):
 class Budget:
     """Counts steps and seconds. Make it after the set-up, which the paper does not count."""
 
-    def __init__(self, max_steps: int | None = None, max_seconds: float | None = None) -> None:
+    def __init__(
+        self,
+        max_steps: int | None = None,
+        max_seconds: float | None = None,
+        saved: State | None = None,
+    ) -> None:
         self._max_steps, self._max_seconds = max_steps, max_seconds
-        self._start = time.monotonic()
-        self.steps = 0
+        self._start = time.monotonic() - (float(saved["seconds"]) if saved else 0)
+        self.steps = int(saved["steps"]) if saved else 0
         self._stopped_by = "finished"
 
     def allows_step(self) -> bool:
@@ -96,6 +110,10 @@ class Budget:
         """The share that is used of the nearer limit, or 0 if there is none."""
         by_steps = self.steps / (self._max_steps or math.inf)
         return max(by_steps, (time.monotonic() - self._start) / (self._max_seconds or math.inf))
+
+    def state(self, **own: ArrayLike) -> State:
+        own |= {"steps": self.steps, "seconds": time.monotonic() - self._start}
+        return {key: np.array(value) for key, value in own.items()}
 
     def record(self, kind: str, values: np.ndarray) -> Record:
         return Record(kind, values, self.steps, time.monotonic() - self._start, self._stopped_by)

@@ -47,6 +47,7 @@ def attribute(
             trace = forward(network, torch.lerp(other, own, fraction).requires_grad_(), rows)
             total = loss(network.logits(last.spread(trace.stream[-1][-len(last) :])))
         _add_gradients(model, gradients, trace, total)
+        scores += 0 * total  # so that a loss that is not finite shows, without a look at it here
         # A norm after the heads has another slope in each run, so their gradients can't be pooled.
         if model.architecture.post_norm or index == len(fractions):
             _fill_changes(model, changes, own_trace or trace, donor_trace, trace)

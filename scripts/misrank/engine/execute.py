@@ -18,6 +18,8 @@ from misrank.engine.signals import Signals
 from misrank.engine.wiring import Base
 from misrank.models.model import Model
 
+FRESH_PAGES = 2**25  # bytes, from which malloc maps new ones each time. They cost more than a norm
+
 
 class Executor:
     """Its pools have `sizes` slots. They keep their deltas from one plan to the next."""
@@ -156,10 +158,10 @@ class Executor:
 
 
 def _normed(norm: Norm, x: Tensor) -> Tensor:
-    """On the CPU, a result beyond 32 MB would come in fresh pages, which cost more than it does."""
-    if not x.is_cpu or x.nbytes < 2**25 or norm.kind == "none":
+    """It may overwrite `x`."""
+    if not x.is_cpu or x.nbytes < FRESH_PAGES or norm.kind == "none":
         return norm(x)
-    for part in x.chunk(2 if x.nbytes < 2**26 else 4):
+    for part in x.chunk(2 if x.nbytes < 2 * FRESH_PAGES else 4):
         part.copy_(norm(part))
     return x
 

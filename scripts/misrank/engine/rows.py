@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from misrank.core.batch_sizes import LARGEST_BATCH
+
 T = TypeVar("T")
 
 
@@ -61,6 +63,7 @@ def spans(
     """
     cells = np.stack([ids.numpy() for ids in tokens], axis=-1)  # [prompt, position, tensor]
     n_prompts = len(cells)
+    LARGEST_BATCH.set(max(LARGEST_BATCH.get(), n_prompts))  # every pass begins here
     length = scored[-1] + 1 if causal else cells.shape[1]
 
     # At each position: the first prompt of each group that shares a row, and each prompt's group.

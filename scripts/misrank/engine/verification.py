@@ -1,16 +1,23 @@
 """The check that every imported model must pass."""
 
 import torch
+from torch import Tensor
 
 from misrank.core.errors import MisrankError
-from misrank.engine.activations import intact_run
-from misrank.engine.network import network_of
+from misrank.engine.forward import forward
+from misrank.engine.linear import full_precision
+from misrank.engine.network import Network
+from misrank.engine.rows import spans
+from misrank.models.convert import USE_ANOTHER
 from misrank.models.lens import Original
 from misrank.models.model import Model
+from misrank.models.widening import Widened
 
 TOLERANCE = 1e-3  # in log-probability
 
 
+@torch.no_grad()
+@full_precision()
 def verified(original: Original) -> tuple[Model, float]:
     """Our form of a model, and the largest gap between its log-probabilities and the original's."""
     model = original.convert()
@@ -19,12 +26,12 @@ def verified(original: Original) -> tuple[Model, float]:
     shape = (2, min(32, architecture.n_ctx))
     tokens = torch.randint(architecture.d_vocab, shape, generator=generator)
     # Some models (Pythia) magnify rounding past the tolerance. A missing feature fails in both.
-    for dtype in dict.fromkeys([model.dtype, torch.float64]):
-        trial = model.to(dtype, "cpu")
-        ours = network_of(trial).logits(intact_run(trial, tokens).stream[:, -1])
-        theirs = original.logits(tokens, dtype)
-        gap = float((ours.log_softmax(-1) - theirs.log_softmax(-1)).abs().max())
-        if gap <= TOLERANCE:
+    for dtype in dict.fromkeys([torch.promote_types(model.dtype, torch.float32), torch.float64]):
+        with Widened(dtype):
+            ours, theirs = _logits(model, tokens), original.logits(tokens)
+        both = zip(ours.flatten(0, 1), theirs.flatten(0, 1), strict=True)
+        gaps = [(a.log_softmax(-1) - b.log_softmax(-1)).abs().max() for a, b in both]
+        if (gap := float(torch.stack(gaps).max())) <= TOLERANCE:
             return model, gap
     if not theirs.isfinite().all():
         raise MisrankError(
@@ -34,5 +41,13 @@ def verified(original: Original) -> tuple[Model, float]:
     raise MisrankError(
         f"The engine does not reproduce the model {original.name!r}: log-probabilities differ by "
         f"{gap:.3g}, and at most {TOLERANCE} is allowed. It has a feature that the engine lacks. "
-        "Use a model of the GPT-2, Pythia or Llama family."
+        f"{USE_ANOTHER}"
     )
+
+
+def _logits(model: Model, tokens: Tensor) -> Tensor:
+    a = model.architecture
+    network = Network(a, model.weights, pack=False)
+    rows, _ = spans([tokens], range(tokens.shape[1]), a.causal, model.device)
+    x = network.embed(rows.gather(tokens), rows.position_of)
+    return network.logits(rows.spread(forward(network, x, rows).stream[-1]))

@@ -114,7 +114,7 @@ def compare(
 
     suite = Suite()
     resampling = Resampling(
-        Tolerance(suite.atol, suite.rtol), suite.bootstrap_draws, standard.confidence
+        Tolerance(**suite.tolerance(model.precision)), suite.bootstrap_draws, standard.confidence
     )
     is_new = bool(task) or seen is not None
     judging = comparison.Judging(resampling, Bootstrap().seed, standard.margin, not task, 0, is_new)

@@ -105,7 +105,7 @@ def curve(
 
             own = sweep(scorer, graphs[name], settings.shares, intervention, report)
             sweeps.setdefault(name, {})[intervention] = [own]
-    tolerance = Tolerance(Suite().atol, Suite().rtol)
+    tolerance = Tolerance(**Suite().tolerance(model.precision))
     tracing = Tracing(settings.shares, settings.q_level, standard, tolerance, not source.task)
     found = trace(sweeps, frozen, tracing)
     return Result(

@@ -25,8 +25,9 @@ def load_model(
 
     It also takes a model that TransformerLens has already loaded.
 
-    `dtype` is float32 or float64, and `device` is "auto", "cpu" or "cuda". `fold_value_biases`
-    moves each head's constant output into b_O, which changes what zero replacement removes.
+    `dtype` is float32, float64 or bfloat16, and `device` is "auto", "cpu" or "cuda".
+    `fold_value_biases` moves each head's constant output into b_O, which changes what zero
+    replacement removes.
     """
     place_model = place(dtype, device, fold_value_biases)
     if not isinstance(name, str | PathLike):

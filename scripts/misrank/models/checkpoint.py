@@ -1,9 +1,7 @@
 """A checkpoint is used only if it is whole. The check against TransformerLens can't tell that."""
 
 import re
-import resource
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -59,23 +57,10 @@ def _unloaded(name: str, cause: str) -> MisrankError:
     )
 
 
-def check_memory(name: str, parameters: int) -> None:
-    """Only what could never fit is refused, since caches can give way."""
-    import psutil
-
-    limits = [psutil.virtual_memory().total + psutil.swap_memory().total]
-    limits += [most for most in resource.getrlimit(resource.RLIMIT_AS)[:1] if most > 0]
-    with suppress(OSError, ValueError):  # a container's or a cluster job's
-        group = Path("/proc/self/cgroup").read_text().strip().rpartition("::")[2]
-        limits.append(int(Path(f"/sys/fs/cgroup{group}/memory.max").read_text()))
-    if 4 * parameters > min(limits):
-        raise too_large(
-            name, f"at least {4e-9 * parameters:,.1f} GB, where there are {min(limits) / 1e9:,.1f}"
-        )
-
-
-def too_large(name: str, needed: str) -> MisrankError:
-    return MisrankError(
-        f"There is too little memory to load the model {name!r}, which needs {needed}. Use a "
-        "machine with more, or a smaller model."
-    )
+def stored_dtype(folder: Path) -> str:
+    """That of its weights, if they share one. The config's own word can be narrower."""
+    found = set()
+    for path in folder.glob("model*.safetensors"):
+        with safe_open(path, framework="numpy") as file:
+            found |= {file.get_slice(k).get_dtype() for k in file.keys() if k.endswith("weight")}  # noqa: SIM118
+    return {"BF16": "bfloat16", "F16": "float16"}.get("".join(found), "float32")

@@ -12,46 +12,55 @@ from misrank.models.architecture import Activation, Architecture, NormKind
 from misrank.models.model import Model
 
 T = TypeVar("T")
+FAMILIES = "GPT-2, Pythia, Llama, Qwen or Gemma"
+USE_ANOTHER = f"Use a model of the {FAMILIES} family."
 
 _ACTIVATIONS: dict[object, Activation] = {"gelu": "gelu", "relu": "relu", "silu": "silu"}
 _ACTIVATIONS |= dict.fromkeys(["gelu_new", "gelu_fast", "gelu_pytorch_tanh"], "gelu_tanh")
 _NORMS: dict[object, NormKind] = {"LN": "layer", "LNPre": "layer", "RMS": "rms", "RMSPre": "rms"}
 _NORMS[None] = "none"
+_SLIDES: dict[object, bool] = {"full_attention": False, "sliding_attention": True}
 # Options that change the computation, with the only value that the engine implements.
 _FIXED = {
     "use_attn_scale": True,
     "use_local_attn": False,
-    "use_qk_norm": False,
     "post_embedding_ln": False,
-    "use_normalization_before_and_after": False,
-    "attn_scores_soft_cap": -1,
-    "output_logits_soft_cap": -1,
     "scale_attn_by_inverse_layer_idx": False,
 }
 
 
 def convert(name: str, config: Mapping[str, Any], parameters: Mapping[str, Tensor]) -> Model:
     try:
-        architecture = _architecture(name, config)
-        weights = _weights(architecture, parameters)
+        architecture = _architecture(name, config, parameters)
+        weights = _weights(architecture, config, parameters)
     except KeyError as error:
         raise _unsupported(name, f"no {error}") from error
     a = architecture
+    if a.post_norm and a.norm != "rms":
+        raise _unsupported(name, "a layer norm after its heads")
     shapes = weights["0.qkv.weight"].shape, weights["embed"].shape, weights["unembed.bias"].shape
     fits = shapes == ((3, a.n_heads, a.d_head, a.d_model), (a.d_vocab, a.d_model), (a.d_vocab_out,))
     if not fits or f"blocks.{a.n_layers}.attn.W_Q" in parameters:
         raise MisrankError(f"The weights of {name!r} don't fit its config. Use files of one model.")
-    return Model(architecture, {key: w.detach().contiguous() for key, w in weights.items()})
+    if any(w.shape != (a.d_head,) for key, w in weights.items() if key.endswith("q_norm.weight")):
+        raise _unsupported(name, "a norm across its heads' queries")
+    return Model(architecture, {key: _dense(w.detach().cpu()) for key, w in weights.items()})
+
+
+def _dense(weight: Tensor) -> Tensor:
+    """A transposed matrix stays a view of the original's, or a large model would be held twice."""
+    return weight if weight.ndim == 2 and weight.T.is_contiguous() else weight.contiguous()
 
 
 def _unsupported(name: str, feature: str) -> MisrankError:
     return MisrankError(
-        f"The model {name!r} has {feature}, which the engine can't reproduce. "
-        "Use a model of the GPT-2, Pythia or Llama family."
+        f"The model {name!r} has {feature}, which the engine can't reproduce. {USE_ANOTHER}"
     )
 
 
-def _architecture(name: str, config: Mapping[str, Any]) -> Architecture:
+def _architecture(
+    name: str, config: Mapping[str, Any], theirs: Mapping[str, Tensor]
+) -> Architecture:
     def choose(feature: str, value: object, choices: Mapping[object, T]) -> T:
         if value not in choices:
             raise _unsupported(name, f"the {feature} {value!r}")
@@ -60,13 +69,16 @@ def _architecture(name: str, config: Mapping[str, Any]) -> Architecture:
     for option, allowed in _FIXED.items():
         if config.get(option) not in (None, allowed):
             raise _unsupported(name, f"{option}={config[option]}")
-    if (scale := config.get("attn_scale") or -1) > 0 and not math.isclose(
-        scale**2, config["d_head"]
-    ):
-        raise _unsupported(name, f"attn_scale={scale}")
+    divisor = max(config.get("attn_scale") or 0, 0) or math.sqrt(
+        config.get("query_pre_attn_scalar") or 0
+    )
+    window = config.get("sliding_window") or 0
+    kinds = config.get("layer_types") or ["sliding_attention"] * config["n_layers"] * bool(window)
+    slides = [choose("attention", kind, _SLIDES) for kind in kinds]
     positions = config.get("positional_embedding_type", "standard")
     rotary = choose("position encoding", positions, {"standard": False, "rotary": True})
-    rope = config.get("rope_parameters") or {}
+    rope, local = _ropes(config)
+    choose("local rotary scaling", local.get("rope_type", "default"), {"default": None})
     # These change only the frequencies, which the caller passes on. Others depend on the prompt.
     scalings: dict[object, None] = dict.fromkeys(["default", "linear", "llama3"])
     choose("rotary scaling", rope.get("rope_type", "default"), scalings)
@@ -82,8 +94,7 @@ def _architecture(name: str, config: Mapping[str, Any]) -> Architecture:
         d_mlp=config["d_mlp"] if has_mlps else 0,
         d_vocab=config["d_vocab"],
         d_vocab_out=config["d_vocab_out"],
-        # Within a sliding window, attention is the ordinary kind.
-        n_ctx=min(config["n_ctx"], config.get("sliding_window") or config["n_ctx"]),
+        n_ctx=config["n_ctx"],
         activation=choose("activation", config["act_fn"], _ACTIVATIONS) if has_mlps else "gelu",
         gated_mlp=bool(config.get("gated_mlp")),
         norm=choose("norm", config["normalization_type"], _NORMS),
@@ -94,14 +105,31 @@ def _architecture(name: str, config: Mapping[str, Any]) -> Architecture:
         rotary_base=float(rope.get("rope_theta", config.get("rotary_base") or 10_000)),
         bos_token_id=config.get("bos_token_id"),
         bos_is_eos=bool(config.get("bos_is_eos")),
+        qk_norm="blocks.0.attn.q_norm.w" in theirs,
+        post_norm="blocks.0.ln1_post.w" in theirs,
+        embed_scale=config.get("embed_scale", 1.0),
+        score_scale=1 / divisor if divisor else 0.0,
+        score_cap=max(config.get("attn_scores_soft_cap") or 0.0, 0.0),
+        logit_cap=max(config.get("output_logits_soft_cap") or 0.0, 0.0),
+        window=window if any(slides) else 0,
+        windowed=tuple(layer for layer, own in enumerate(slides) if own),
+        local_rotary_base=float(local.get("rope_theta", 0)),
     )
 
 
-def _weights(a: Architecture, theirs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _ropes(config: Mapping[str, Any]) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+    """The rotary settings of the layers without a window, and of those with one if they differ."""
+    rope = config.get("rope_parameters") or {}
+    return rope.get("full_attention", rope), rope.get("sliding_attention", {})
+
+
+def _weights(
+    a: Architecture, config: Mapping[str, Any], theirs: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
     ours = {"embed": theirs["embed.W_E"], "unembed.bias": theirs["unembed.b_U"]}
     if not torch.equal(theirs["unembed.W_U"].T, ours["embed"]):
         ours["unembed.weight"] = theirs["unembed.W_U"].T
-    if "rotary_frequencies" in theirs:
+    if _ropes(config)[0].get("rope_type", "default") != "default":
         ours["rotary_frequencies"] = theirs["rotary_frequencies"]
     if not a.rotary_dim:
         ours["positions"] = theirs["pos_embed.W_pos"]
@@ -111,6 +139,9 @@ def _weights(a: Architecture, theirs: Mapping[str, Tensor]) -> dict[str, Tensor]
             for part in ("weight", "bias"):
                 if f"{their_name}.{part[0]}" in theirs:  # a folded norm has neither
                     ours[f"{name}.{part}"] = theirs[f"{their_name}.{part[0]}"]
+        if config.get("rmsnorm_uses_offset"):  # Gemma stores the gain minus 1
+            gain = ours[f"{name}.weight"]
+            ours[f"{name}.weight"] = 1 + gain.to(torch.promote_types(gain.dtype, torch.float32))
 
     add_norm("final_norm", "ln_final")
     for layer in range(a.n_layers):
@@ -120,6 +151,11 @@ def _weights(a: Architecture, theirs: Mapping[str, Tensor]) -> dict[str, Tensor]
         ours[f"{layer}.qkv.bias"] = torch.stack([theirs[f"{block}.attn.b_{x}"] for x in "QKV"])
         ours[f"{layer}.o.weight"] = theirs[f"{block}.attn.W_O"]
         ours[f"{layer}.o.bias"] = theirs[f"{block}.attn.b_O"]
+        for part in "qk" * a.qk_norm:
+            add_norm(f"{layer}.{part}_norm", f"{block}.attn.{part}_norm")
+        if a.post_norm:
+            add_norm(f"{layer}.attention_post_norm", f"{block}.ln1_post")
+            add_norm(f"{layer}.mlp_post_norm", f"{block}.ln2_post")
         if a.d_mlp:
             add_norm(f"{layer}.mlp_norm", f"{block}.ln2")
             for part in ("in", "gate", "out") if a.gated_mlp else ("in", "out"):

@@ -1,6 +1,8 @@
 """Open a hub name or a Hugging Face folder. The only importer of TransformerLens."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +10,10 @@ import torch
 from torch import Tensor
 
 from misrank.core.errors import MisrankError, is_out_of_memory
-from misrank.models.checkpoint import check_files, check_loading, check_memory, too_large
-from misrank.models.convert import convert
+from misrank.models.checkpoint import check_files, check_loading, stored_dtype
+from misrank.models.convert import FAMILIES, convert
 from misrank.models.legacy import WEIGHTS, is_legacy, legacy_config, legacy_tokenizer
+from misrank.models.memory import check_memory, too_large
 from misrank.models.model import Model
 from misrank.models.outline import shape_of
 from misrank.models.sources import fetch, is_folder, on_the_hub, read_config, with_weights
@@ -37,30 +40,32 @@ class Original:
         }
         # A HookedTransformer, from before TransformerLens 4, has the same names in its state dict.
         parameters = getattr(bridge, "tl_parameters", bridge.state_dict)()
-        inner = getattr(bridge, "original_model", bridge)
-        if any(".q_norm." in name for name, _ in inner.named_parameters()):
-            config["use_qk_norm"] = True
-        if (config.get("rope_parameters") or {}).get("rope_type", "default") != "default":
-            buffers = inner.named_buffers()
-            parameters["rotary_frequencies"] = next(
-                b for name, b in buffers if name.endswith(".inv_freq")
-            )
-        model = convert(self.name, config, parameters).to(self.dtype, "cpu")
-        return replace(model, tokenizer_json=self.tokenizer_json)
+        if hasattr(getattr(bridge, "original_model", None), "config"):
+            _add_what_it_omits(bridge, config, parameters)
+        return replace(convert(self.name, config, parameters), tokenizer_json=self.tokenizer_json)
 
-    @property
-    def dtype(self) -> torch.dtype:
-        return next(self.bridge.parameters()).dtype
-
-    def logits(self, tokens: Tensor, dtype: torch.dtype) -> Tensor:
-        """In a precision at least its own, so that the model can be left exactly as it was."""
-        own, training = self.dtype, self.bridge.training
+    def logits(self, tokens: Tensor) -> Tensor:
+        training = self.bridge.training
         try:
-            with torch.no_grad():
-                self.bridge.to(dtype, print_details=False).eval()
-                return self.bridge(tokens.to(next(self.bridge.parameters()).device)).cpu()
+            return self.bridge.eval()(tokens.to(next(self.bridge.parameters()).device)).cpu()
         finally:
-            self.bridge.to(own, print_details=False).train(training)
+            self.bridge.train(training)
+
+
+def _add_what_it_omits(bridge: Any, config: dict[str, Any], parameters: dict[str, Tensor]) -> None:
+    """TransformerLens leaves these to the Hugging Face model inside it."""
+    inner = bridge.original_model
+    own = inner.config.get_text_config()
+    for key in ("sliding_window", "layer_types", "query_pre_attn_scalar", "rope_parameters"):
+        config[key] = getattr(own, key, None)
+    config["embed_scale"] = getattr(inner.get_input_embeddings(), "scalar_embed_scale", 1.0)
+    for layer, block in enumerate(bridge.blocks):
+        for name in ("ln1_post", "ln2_post", "attn.q_norm", "attn.k_norm"):
+            with suppress(AttributeError):
+                parameters[f"blocks.{layer}.{name}.w"] = attrgetter(f"{name}.weight")(block).data
+    for name, buffer in inner.named_buffers():
+        if name.endswith((".inv_freq", ".full_attention_inv_freq")):
+            parameters["rotary_frequencies"] = buffer
 
 
 def adopt(loaded: Any) -> Original:
@@ -74,18 +79,14 @@ def adopt(loaded: Any) -> Original:
     if tokenizer is not None and hasattr(tokenizer, "backend_tokenizer"):
         text = tokenizer.backend_tokenizer.to_str()
         original = replace(original, tokenizer_json=text, bos_token_id=tokenizer.bos_token_id)
-    if original.dtype not in (torch.float32, torch.float64):
-        raise MisrankError(
-            f"The model is in {original.dtype}, too coarse to check. Load it in float32."
-        )
     return original
 
 
 def boot(name: str) -> Original:
-    """Load a model in float32 on the CPU, without running any code that came with it."""
+    """Load a model on the CPU in its own precision, without running any code that came with it."""
     config = read_config(name, fetch(name))
     if shape := shape_of(config):
-        check_memory(name, shape.in_layers + shape.d_vocab * shape.d_model)
+        check_memory(name, shape)
     try:
         folder = with_weights(name)
         found = _boot_legacy(name, folder, config) if is_legacy(config) else _boot(name, folder)
@@ -93,11 +94,11 @@ def boot(name: str) -> Original:
         raise
     except Exception as error:  # a damaged file can raise nearly anything
         if is_out_of_memory(error):
-            raise too_large(name, "about twice the size of its weights in float32") from error
+            raise too_large(name, "about twice the size of its weights") from error
         cause = str(error).strip().partition("\n")[0][:200]
         raise MisrankError(
             f"The model {name!r} could not be loaded ({cause}). Check that its files are whole, "
-            "and of the GPT-2, Pythia or Llama family."
+            f"and of the {FAMILIES} family."
         ) from error
     hub = {"repository": on_the_hub(name)[0], "commit": folder.name} if not is_folder(name) else {}
     return replace(found, hub=hub)
@@ -105,6 +106,7 @@ def boot(name: str) -> Original:
 
 def _boot(name: str, folder: Path) -> Original:
     check_files(name, folder)
+    dtype = getattr(torch, stored_dtype(folder))
 
     from transformer_lens.model_bridge import TransformerBridge  # takes seconds to import
     from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -116,7 +118,7 @@ def _boot(name: str, folder: Path) -> Original:
     try:
         inner, loading = AutoModelForCausalLM.from_pretrained(
             folder,
-            dtype=torch.float32,
+            dtype=dtype,
             attn_implementation="eager",
             trust_remote_code=False,
             output_loading_info=True,
@@ -127,8 +129,11 @@ def _boot(name: str, folder: Path) -> Original:
     check_loading(name, loading, inner.base_model_prefix)
     lacks_bos = AutoTokenizer.from_pretrained(folder, trust_remote_code=False).bos_token is None
     bridge = TransformerBridge.boot_transformers(
-        str(folder), hf_model=inner, device="cpu", dtype=torch.float32, trust_remote_code=False
+        str(folder), hf_model=inner, device="cpu", dtype=dtype, trust_remote_code=False
     )
+    for module in inner.modules():  # Gemma's was rounded, but a model in float32 has it whole
+        if "scalar_embed_scale" in vars(module):
+            module.embed_scale = torch.tensor(module.scalar_embed_scale)
     text = open_tokenizer(bridge.tokenizer.backend_tokenizer.to_str()).to_str()
     return Original(name, bridge.eval(), text, bridge.tokenizer.bos_token_id, lacks_bos)
 

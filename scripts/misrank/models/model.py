@@ -10,11 +10,16 @@ is present only if the architecture has it:
     {l}.o.weight [head, d_head, d]      {l}.o.bias [d]
     {l}.mlp_norm.weight, .bias [d]
     {l}.mlp_in.weight [d, d_mlp], .bias; likewise mlp_gate and mlp_out
+    {l}.q_norm.weight, {l}.k_norm.weight [d_head]
+    {l}.attention_post_norm.weight, {l}.mlp_post_norm.weight [d]
     final_norm.weight, .bias [d]
     unembed.weight [vocab_out, d] (out, in; absent if tied to embed)      unembed.bias [vocab_out]
+
+A file holds a matrix as it lies in memory. If that is transposed, its name there ends in `.T`.
 """
 
 import json
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -28,7 +33,8 @@ from misrank.core.formats import Format, UnreadableFileError
 from misrank.core.graph import Graph
 from misrank.models.architecture import Architecture
 
-FORMAT = Format("weights", 1)
+FORMAT = Format("weights", 2)
+_IN_LAYERS = re.compile(r"\d+\.(qkv|o|mlp_in|mlp_gate|mlp_out)\.weight")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +49,25 @@ class Model:
 
     @property
     def dtype(self) -> torch.dtype:
+        """Of its activations."""
         return self.weights["embed"].dtype
+
+    @property
+    def precision(self) -> str:
+        """Of the products in its layers."""
+        return str(self.weights["0.qkv.weight"].dtype).removeprefix("torch.")
 
     @property
     def device(self) -> torch.device:
         return self.weights["embed"].device
 
     def to(self, dtype: torch.dtype, device: torch.device | str) -> Self:
-        weights = {name: weight.to(device, dtype) for name, weight in self.weights.items()}
+        """bfloat16 is for the layers' matrices alone. In logits it would round away whole gaps."""
+        rest = torch.promote_types(dtype, torch.float32)
+        weights = {
+            name: weight.to(device, dtype if _IN_LAYERS.fullmatch(name) else rest)
+            for name, weight in self.weights.items()
+        }
         return replace(self, weights=weights)
 
     def with_folded_value_biases(self) -> Self:
@@ -60,17 +77,20 @@ class Model:
             qkv_bias = weights[f"{layer}.qkv.bias"].clone()
             constant = qkv_bias[2].clone()  # [head, d_head]
             if (norm_bias := weights.get(f"{layer}.attention_norm.bias")) is not None:
-                constant += weights[f"{layer}.qkv.weight"][2] @ norm_bias
+                constant += weights[f"{layer}.qkv.weight"][2].to(self.dtype) @ norm_bias
             qkv_bias[2] -= constant
-            moved = torch.einsum("hk,hkd->d", constant, weights[f"{layer}.o.weight"])
+            moved = torch.einsum("hk,hkd->d", constant, weights[f"{layer}.o.weight"].to(self.dtype))
             weights[f"{layer}.qkv.bias"] = qkv_bias
             weights[f"{layer}.o.bias"] = weights[f"{layer}.o.bias"] + moved
         return replace(self, weights=weights)
 
     def write(self, architecture: Path, weights: Path) -> None:
         self.architecture.write(architecture)
+        stored = dict(
+            (k, w) if w.is_contiguous() else (f"{k}.T", w.T) for k, w in self.weights.items()
+        )
         # One metadata entry, since safetensors writes several in an order that varies.
-        save_file(self.weights, weights, {"misrank": json.dumps(FORMAT.stamp)})
+        save_file(stored, weights, {"misrank": json.dumps(FORMAT.stamp)})
 
     @classmethod
     def read(cls, architecture: Path, weights: Path) -> Self:
@@ -81,4 +101,5 @@ class Model:
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except SafetensorError as error:
             raise UnreadableFileError(weights) from error
-        return cls(Architecture.read(architecture), tensors)
+        turned = {k.removesuffix(".T"): w.T if k.endswith(".T") else w for k, w in tensors.items()}
+        return cls(Architecture.read(architecture), turned)

@@ -1,15 +1,17 @@
 """A model's shape and tokenizer without its weights, to check users' files before heavy work."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 
+from misrank.core.errors import MisrankError
 from misrank.models.architecture import Architecture
 from misrank.models.checkpoint import check_files
 from misrank.models.legacy import is_legacy
-from misrank.models.sources import fetch, read_config
+from misrank.models.sources import WEIGHTS, fetch, read_config
 from misrank.models.tokens import read_tokenizer
 
 
@@ -27,7 +29,22 @@ def outline(name: str) -> tuple[Architecture, Tokenizer] | None:
     return None
 
 
+def checkpoint_bytes(name: str) -> int:
+    """Of all its weights' files, or if they are yet to be fetched, by its config. 0 if unknown."""
+    with suppress(MisrankError):
+        folder = fetch(name)
+        for pattern in (*WEIGHTS, "weights.safetensors"):
+            if size := sum(path.stat().st_size for path in folder.glob(pattern)):
+                return size
+        if a := shape_of(config := read_config(name, folder)):
+            is_narrow = "16" in str(config.get("dtype") or config.get("torch_dtype"))
+            return (a.parameters + a.d_vocab_out * a.d_model) * (2 if is_narrow else 4)
+    return 0
+
+
 def shape_of(config: Mapping[str, Any]) -> Architecture | None:
+    config = config.get("text_config") or config
+
     def value(*keys: str) -> int:
         return int(next(config[key] for key in keys if config.get(key) is not None))
 
@@ -42,6 +59,7 @@ def shape_of(config: Mapping[str, Any]) -> Architecture | None:
             d_vocab=value("vocab_size"),
             d_vocab_out=value("vocab_size"),
             n_ctx=value("n_positions", "max_position_embeddings"),
+            gated_mlp="rms_norm_eps" in config,
             parallel=config.get("use_parallel_residual", config.get("model_type") == "gpt_neox"),
             bos_token_id=config.get("bos_token_id"),
         )

@@ -7,7 +7,7 @@ import torch
 from misrank.core.errors import MisrankError
 from misrank.models.model import Model
 
-_DTYPES = {"float32": torch.float32, "float64": torch.float64}
+_DTYPES = {"float32": torch.float32, "float64": torch.float64, "bfloat16": torch.bfloat16}
 
 
 def choose_device(device: torch.device | str) -> torch.device:
@@ -27,7 +27,7 @@ def place(
     """Check the options now, before a slow load, and return what applies them to a model."""
     precision = _DTYPES.get(str(dtype).removeprefix("torch."))
     if precision is None:
-        raise MisrankError(f"The dtype must be float32 or float64, not {dtype!r}.")
+        raise MisrankError(f"The dtype must be float32, float64 or bfloat16, not {dtype!r}.")
     target = choose_device(device)
 
     def apply(model: Model) -> Model:

@@ -22,7 +22,7 @@ from misrank.runtime.job import REFUSED, Job, logger
 from misrank.storage.atomic import atomic
 from misrank.storage.hashes import sha256, signature
 from misrank.storage.locks import lock_for_job
-from misrank.storage.provenance import Ledger, Recipe
+from misrank.storage.provenance import Ledger, Recipe, essentials
 
 
 def main(module: str, threads: str, log: str) -> int:
@@ -62,12 +62,15 @@ def follow(
     ledger.hashes.save()
     inputs = {key: [results / name for name in names] for key, names in recipe.inputs.items()}
     inputs |= {key: [Path(path)] for key, path in recipe.given.items()}
+    digest = checksum(json.dumps(essentials(record), sort_keys=True).encode())
     ready = Usage.now()
     with ExitStack() as stack:
         outputs = {
             key: stack.enter_context(atomic(results / n)) for key, n in recipe.outputs.items()
         }
-        job = Job(results, recipe.wildcards, inputs, outputs, threads, **order["compute"])
+        job = Job(
+            results, recipe.wildcards, inputs, outputs, threads, **order["compute"], recipe=digest
+        )
         with_halving(lambda attempt: run(attempt, settings), job)
         # Even an edit that was undone may be what the step has read.
         if changed := before.items() ^ _signatures(recipe).items():

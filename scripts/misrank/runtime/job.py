@@ -34,6 +34,7 @@ class Job:
     device: str
     batch_size: int | None
     notes: dict[str, Any] = field(default_factory=dict)  # added to the outputs' provenance
+    recipe: str = ""  # a digest of all that its outputs depend on
 
     def input(self, name: str) -> Path:
         (path,) = self.inputs[name]

@@ -12,18 +12,19 @@ from misrank.runtime.job import Job, StepSettings
 
 
 class ModelSettings(StepSettings):
-    dtype: Literal["float32", "float64"]
+    dtype: Literal["float32", "float64", "bfloat16"]
     fold_value_biases: bool
 
 
 def open_model(job: Job, settings: ModelSettings) -> Model:
     torch.set_num_threads(job.threads)
-    place_model = place(settings.dtype, own_device(job.device), settings.fold_value_biases)
-    model = place_model(Model.read(job.input("architecture"), job.input("weights")))
+    model = Model.read(job.input("architecture"), job.input("weights"))
+    device = own_device(job.device, model.architecture, settings.dtype)
+    model = place(settings.dtype, device, settings.fold_value_biases)(model)
     if model.device.type == "cuda":
         job.notes["device"] = f"cuda ({torch.cuda.get_device_name(model.device)})"
     else:
-        product = "oneDNN" if uses_onednn() and model.dtype == torch.float32 else "plain"
+        product = "oneDNN" if uses_onednn() and settings.dtype == "float32" else "plain"
         job.notes["device"] = f"cpu ({torch.backends.cpu.get_cpu_capability()}, {product} product)"
     job.notes["batch_size"] = job.batch_size or "auto"
     return model

@@ -20,7 +20,6 @@ def run(job: Job, settings: Settings) -> None:
     source = settings.hub_name or str(job.input("folder"))
     if Path(source, "architecture.json").is_file():  # another study's export, verified there
         model = Model.read(Path(source, "architecture.json"), Path(source, "weights.safetensors"))
-        model = model.to(torch.float32, "cpu")
         shutil.copyfile(Path(source, "tokenizer.json"), job.outputs["tokenizer"])
     else:
         logger.info(f"loading {source}")

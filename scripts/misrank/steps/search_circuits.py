@@ -1,5 +1,6 @@
 """Run one discovery method on a block of seeds. It is given no validation or test prompt."""
 
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from misrank.core.seeding import stream
 from misrank.discovery.objectives import objective
 from misrank.discovery.problem import Problem, Search
 from misrank.discovery.record import Record
+from misrank.runtime.checkpoint import Checkpoint
 from misrank.runtime.job import Job, Progress
 from misrank.runtime.models import ModelSettings, open_model
 from misrank.storage.searches import write_searches
@@ -26,18 +28,28 @@ def run(job: Job, settings: Settings) -> None:
     model, prompts = open_model(job, settings), job.prompts()
     search: Search = resolve_name(settings.builder)
     progress = Progress(len(prompts.splits), "search" if len(prompts.splits) == 1 else "searches")
-    records: dict[int, Record] = {}
+    checkpoint, records = Checkpoint(job), dict[int, Record]()
 
     def report(share: float) -> None:
         progress.reach((len(records) + share) / len(prompts.splits))
 
     for seed, split in prompts.splits.items():
-        ids = torch.from_numpy(split.tokens), torch.from_numpy(split.sequences[split.donors[0]])
-        loss = objective(settings.objective, model, split, prompts.positions)
-        problem = Problem(
-            model, *ids, prompts.positions, loss, settings.level, job.batch_size, report
-        )
-        rng = stream(int(seed), job.task, job.wildcards["method"])
-        records[int(seed)] = search(problem, rng, **settings.options)
+        if not (record := checkpoint.finished(seed)):
+            problem = Problem(
+                model,
+                torch.from_numpy(split.tokens),
+                torch.from_numpy(split.sequences[split.donors[0]]),
+                prompts.positions,
+                objective(settings.objective, model, split, prompts.positions),
+                settings.level,
+                job.batch_size,
+                report,
+                checkpoint.saved(seed),
+                partial(checkpoint.save, seed),
+            )
+            rng = stream(int(seed), job.task, job.wildcards["method"])
+            checkpoint.finish(seed, record := search(problem, rng, **settings.options))
+        records[int(seed)] = record
     write_searches(job.outputs["searches"], model.graph, settings.level, records)
     job.notes["seeds"] = list(records)
+    checkpoint.remove()

@@ -17,6 +17,7 @@ from pydantic import (
 from misrank.core.errors import MisrankError, nearest
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.inventory import GIVEN_POOLS
+from misrank.core.tolerance import BFLOAT16
 from misrank.discovery.registry import METHODS
 from misrank.fields import (
     Distinct,
@@ -160,7 +161,7 @@ class Curves(Section):
 
 Tolerance = Annotated[Number, Field(ge=0)]
 Draws = Annotated[Whole, Field(ge=1, le=MAX_DRAWS)]
-Dtype = Literal["float32", "float64"]
+Dtype = Literal["float32", "float64", "bfloat16"]
 
 _sections: dict[str, Any] = {name: (m.options, m.options()) for name, m in METHODS.items()}
 _EachMethod: Any = create_model("EachMethod", __base__=Section, **_sections)
@@ -271,6 +272,10 @@ class Suite(Section):
     restoration_cases: Whole = Field(default=50, ge=0, le=1000)
     restoration_mix: Annotated[Shares, AfterValidator(_mix)] = _PAPERS_MIX
     restoration_shards: Annotated[Positive, Field(le=1000)] = 4
+
+    def tolerance(self, dtype: str) -> dict[str, float]:
+        least = BFLOAT16 if dtype == "bfloat16" else (0, 0)
+        return {"atol": max(self.atol, least[0]), "rtol": max(self.rtol, least[1])}
 
 
 class InterpBenchSuite(Suite):

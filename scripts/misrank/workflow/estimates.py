@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 from misrank.core.errors import MisrankError
 from misrank.core.interventions import INTERVENTIONS
 from misrank.models.architecture import Architecture
-from misrank.models.sources import model_files
+from misrank.models.memory import weight_bytes
+from misrank.models.outline import checkpoint_bytes
 from misrank.storage.circuits import FORMAT as CIRCUITS
 from misrank.storage.prompts import read_prompts
 from misrank.storage.records import read_record
 from misrank.tasks.interpbench.recipes import RECIPES
-from misrank.tasks.registry import SHAPES
 from misrank.workflow.study import Study
 from misrank.workflow.task_plan import TaskPlan
 
 FLOP_RATE = 2e10  # a quarter of what the benchmark's core does, to leave room for slower ones
-_UNKNOWN_PARAMETERS = 5e8  # of a hub model that has not been fetched yet
+_UNKNOWN_BYTES = 4e9  # of a model whose config says too little
 
 
 class Need(NamedTuple):
@@ -65,15 +65,10 @@ def resources(study: Study, estimate: Estimate | None) -> dict[str, Any]:
 
 
 def export(study: Study, wildcards: Any, input: Any) -> Need:
-    """The original and ours are held together, and perhaps checked in float64."""
+    """Ours shares most of its weights with the original."""
     plan = next(plan for plan in study.plans.values() if plan.model == wildcards.model)
-    if shape := SHAPES.get(plan.spec.model):
-        parameters = float(shape.in_layers + 2 * shape.d_vocab * shape.d_model)
-    else:  # a folder may hold 16-bit weights
-        files = model_files(Path(plan.source))
-        stored = max((path.stat().st_size for path in files), default=0)
-        parameters = stored / 2 or _UNKNOWN_PARAMETERS
-    return Need(1e9 + 24 * parameters, parameters / 1e6)
+    stored = checkpoint_bytes(plan.source) or _UNKNOWN_BYTES
+    return Need(1e9 + 2 * stored, stored / 2e6)
 
 
 def training(study: Study, wildcards: Any, input: Any) -> Need:
@@ -83,7 +78,7 @@ def training(study: Study, wildcards: Any, input: Any) -> Need:
 
 
 def cache(study: Study, wildcards: Any, input: Any) -> Need:
-    return _Passes(study[wildcards.task], input).need(passes=1, held=1)
+    return _Passes(study, wildcards, input).need(passes=1, held=1)
 
 
 def closure(study: Study, wildcards: Any, input: Any) -> Need:
@@ -97,16 +92,16 @@ def shard(study: Study, wildcards: Any, input: Any) -> Need:
     circuits = sum(len(CIRCUITS.read_json(Path(path))["circuits"]) for path in paths)
     draws = study.config.prompts.donor_draws
     runs = 2 * (draws + len(INTERVENTIONS) - 1) if "mean_bank" in input.keys() else draws  # noqa: SIM118 (not a dict)
-    return _Passes(study[wildcards.task], input).need(circuits * runs, held=2)
+    return _Passes(study, wildcards, input).need(circuits * runs, held=2)
 
 
 def controls(study: Study, wildcards: Any, input: Any) -> Need:
     """A complement, with all its edges to add up, costs up to two passes."""
-    return _Passes(study[wildcards.task], input).need(2 * (study.config.prompts.donor_draws + 3), 2)
+    return _Passes(study, wildcards, input).need(2 * (study.config.prompts.donor_draws + 3), 2)
 
 
 def attribution(study: Study, wildcards: Any, input: Any) -> Need:
-    return _Passes(study[wildcards.task], input).need(28, held=4)
+    return _Passes(study, wildcards, input).need(28, held=4)
 
 
 def curve(study: Study, wildcards: Any, input: Any) -> Need:
@@ -114,7 +109,9 @@ def curve(study: Study, wildcards: Any, input: Any) -> Need:
     plan, config = study[wildcards.task], study.config
     seeds = len(plan.discovery_blocks[wildcards.block]) if "searches" in input.keys() else 1  # noqa: SIM118
     draws = config.prompts.donor_draws if wildcards.intervention == "resample" else 1
-    return _Passes(plan, input).need(4 * seeds * draws * (len(config.curves.shares) + 1), held=3)
+    return _Passes(study, wildcards, input).need(
+        4 * seeds * draws * (len(config.curves.shares) + 1), held=3
+    )
 
 
 def further(study: Study, wildcards: Any, input: Any) -> Need:
@@ -124,12 +121,14 @@ def further(study: Study, wildcards: Any, input: Any) -> Need:
     splits = max(
         2, (plan.user.max_prompts if plan.user else 0) / max(prompts.validation, prompts.test)
     )
-    return _Passes(plan, input).need(2 * splits * prompts.donor_draws * (circuits + 1), held=3)
+    return _Passes(study, wildcards, input).need(
+        2 * splits * prompts.donor_draws * (circuits + 1), held=3
+    )
 
 
 def search(study: Study, wildcards: Any, input: Any) -> Need:
     plan, own = study[wildcards.task], study.search_settings(wildcards.task, wildcards.method)
-    model, level, own = _Passes(plan, input), own["level"], own["options"]
+    model, level, own = _Passes(study, wildcards, input), own["level"], own["options"]
     graph = model.architecture.graph
     if wildcards.method == "acdc":  # a trial of an edge runs only what lies downstream
         trials = 3 * len(graph.heads) if level == "head" else 2 * graph.is_edge.sum()
@@ -151,7 +150,7 @@ def restoration(study: Study, wildcards: Any, input: Any) -> Need:
         for case in cases[int(wildcards.part) :: plan.suite.restoration_shards]
     )
     runs = len(config.restoration.levels) * (config.restoration.attempts / 2 + 1)
-    return _Passes(plan, input).need(2 * 3 * runs * draws, held=2)
+    return _Passes(study, wildcards, input).need(2 * 3 * runs * draws, held=2)
 
 
 def bootstrap(study: Study, wildcards: Any, input: Any) -> Need:
@@ -198,22 +197,25 @@ DEMANDS = {
 class _Passes:
     """The cost of running a job's model on the largest split of its prompts."""
 
-    def __init__(self, plan: TaskPlan, input: Any) -> None:
+    def __init__(self, study: Study, wildcards: Any, input: Any) -> None:
+        plan, compute = study[wildcards.task], study.config.compute
         self._stored = Path(input.weights).stat().st_size
         a = self.architecture = Architecture.read(Path(input.architecture))
         prompts = read_prompts(Path(input.prompts))
         count, length = max(split.sequences.shape for split in prompts.splits.values())
         logits = count * len(prompts.positions) * a.d_vocab_out
         self._flop = 2 * (count * length * a.in_layers + logits * a.d_model)
-        self._width = 8 if plan.dtype == "float64" else 4
-        per_token = a.cached_per_token + len(a.graph.sources) * a.d_model
-        # Beyond these, the prompts are taken in batches.
-        self._batch = min(count * length * per_token * self._width, 2**30) + 8 * min(logits, 2**24)
+        self._weights, width = weight_bytes(a, plan.dtype), 8 if plan.dtype == "float64" else 4
+        each = length * (a.cached_per_token + len(a.graph.sources) * a.d_model) * width
+        # Beyond this, the prompts are taken in batches. A GPU's are larger, and pass through here.
+        most = 2**32 if compute.device == "cuda" else 2**30
+        most = most if compute.batch_size == "auto" else max(2**30, compute.batch_size * each)
+        self._batch = min(count * each, max(most, each)) + 8 * min(logits, 2**24)
 
     def need(self, passes: float, held: int) -> Need:
-        """`held` counts the batches' worth of values. Weights may be converted, or packed."""
-        weights = self._stored * (1 + self._width / 4)
-        return Need(weights + held * self._batch, passes * self._flop / FLOP_RATE)
+        """`held` counts the batches' worth of values. The file is mapped while it is converted."""
+        size = self._weights + max(self._stored, held * self._batch)
+        return Need(size, passes * self._flop / FLOP_RATE)
 
 
 def _candidates(study: Study, plan: TaskPlan) -> tuple[int, float]:

@@ -1,7 +1,7 @@
 """Refuse, before any job runs, what a job would only refuse after heavy work."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from misrank.core.errors import MisrankError
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.padding import lengths
 from misrank.models.architecture import Architecture
+from misrank.models.memory import check_memory
+from misrank.models.outline import checkpoint_bytes, outline
 from misrank.models.sources import is_folder
 from misrank.storage.provenance import Ledger, Recipe
 from misrank.tasks.frozen import SCORED_SPLITS
@@ -19,24 +21,37 @@ from misrank.workflow.study import Study
 from misrank.workflow.task_plan import TaskPlan
 
 
-def preflight(study: Study, results: Path, pending: Iterable[Recipe] | None = None) -> None:
-    """Reads users' files with the model's tokenizer and shape alone, and adds up the caches.
+def preflight(
+    study: Study, results: Path, pending: Sequence[Recipe] | None = None, local: bool = True
+) -> None:
+    """Reads users' files with the model's tokenizer and shape alone, and adds up what it needs.
 
-    Given the `pending` jobs, only the tasks whose caches they write need room.
+    Given the `pending` jobs, only the tasks whose caches they write need room. Memory is checked
+    where the jobs are `local`.
     """
     writers = ["cache_activations", *["score_circuits"] * study.config.scoring.full_logits]
     growing = {job.wildcards["task"] for job in pending or () if job.rule in writers}
-    needed = 0
+    exporting = {job.wildcards["model"] for job in pending or () if job.rule == "export_model"}
+    needed, exports = 0, {}
     for plan in study.plans.values():
         extent = _check_task(study, plan, results)
+        if local and extent.architecture:  # a GPU takes the weights one at a time
+            dtype = "bfloat16" if study.config.compute.device == "cuda" else plan.dtype
+            check_memory(plan.source, extent.architecture, dtype)
+        is_exported = (results / "models" / plan.model / "weights.safetensors").exists()
+        if plan.model in exporting or (pending is None and not is_exported):
+            exports[plan.model] = plan.source
         if plan.compares and (pending is None or plan.key in growing):
             stored = sum(path.stat().st_size for path in results.glob(f"tasks/{plan.key}/**/*.h5"))
             needed += max(0, _cache_bytes(study.config, plan, extent) - stored)
+    # An export gives every head keys and values of its own, which adds up to a quarter.
+    needed += sum(checkpoint_bytes(exports[key]) * 5 // 4 for key in exports.keys() & study.sources)
     existing = next(filter(Path.exists, (results.absolute(), *results.absolute().parents)))
     if needed > (free := shutil.disk_usage(existing).free):
         raise MisrankError(
-            f"The study's caches need about {needed / 1e9:,.1f} GB more, and {existing} has "
-            f"{free / 1e9:,.1f} GB free. Use fewer prompts or tasks, or a folder on a larger disk."
+            f"The study's weights and caches need about {needed / 1e9:,.1f} GB more, and "
+            f"{existing} has {free / 1e9:,.1f} GB free. Use fewer prompts or tasks, or a folder on "
+            "a larger disk."
         )
 
 
@@ -62,7 +77,6 @@ def _check_task(study: Study, plan: TaskPlan, results: Path) -> _Extent:
     extent = _Extent(SHAPES.get(plan.spec.model), prompts, sequences * plan.spec.length)
     if not plan.user:
         return extent
-    from misrank.models.outline import outline
     from misrank.storage.circuit_files import Choice, read_entry, read_graph
     from misrank.tasks.base import Materials, build_task
     from misrank.tasks.files.dealing import NO_DISCOVERY_PROMPTS

@@ -37,8 +37,10 @@ class Run:
         study, results = self._study, self._study.results
         if pending and local:  # a cluster's login node need not have a GPU
             check_device(study)
+        elif pending and study.config.compute.device == "auto":
+            _say("On a cluster, `compute.device: auto` asks for no GPU. Set it to cuda for one.")
         if pending and not IN_COMPARE.get():
-            preflight(study, results, pending)
+            preflight(study, results, pending, local)
         outputs = [name for recipe in pending for name in recipe.outputs.values()]
         folder.check_folder(self._ledger, [*outputs, *logs])
         _check_sources(results, pending)

@@ -26,6 +26,7 @@ from snakemake.output_index import OutputIndex
 from snakemake.scheduling.job_scheduler import JobScheduler
 
 from misrank.core.errors import STOPPED, MisrankError, explained
+from misrank.models.memory import memory_limit
 from misrank.runtime.job import REFUSED
 from misrank.storage.provenance import Recipe
 from misrank.workflow.freshness import Cause
@@ -169,6 +170,9 @@ def _adjust(workflow: Any) -> None:
     limit = workflow.scheduling_settings.max_jobs_per_timespan
     if limit and (limit.max_jobs, limit.timespan) == (100, 1):
         workflow.scheduling_settings.max_jobs_per_timespan = None
+    # Jobs that each hold a large model must take turns.
+    if workflow.local_exec and not {"mem", "mem_mb"} & set(workflow.global_resources.keys()):
+        workflow.register_resource("mem_mb", memory_limit(swap=False) * 3 // 4_000_000)
     if any(quiet.name == "RULES" for quiet in workflow.output_settings.quiet or ()):
         logger.addFilter(_is_news)
 

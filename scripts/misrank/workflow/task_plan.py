@@ -103,7 +103,7 @@ class TaskPlan:
 
     @property
     def tolerance(self) -> dict[str, dict[str, float]]:
-        return {"tolerance": self.suite.model_dump(include={"atol", "rtol"})}
+        return {"tolerance": self.suite.tolerance(self.dtype)}
 
     @property
     def users_files(self) -> list[Path]:

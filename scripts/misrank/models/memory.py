@@ -1,0 +1,43 @@
+"""How much memory a model takes, and how much there is."""
+
+import resource
+from contextlib import suppress
+from pathlib import Path
+
+from misrank.core.errors import MisrankError
+from misrank.models.architecture import PACKED_PARAMETERS, Architecture
+
+
+def weight_bytes(a: Architecture, dtype: str) -> int:
+    """While it runs on the CPU. A second embedding is counted, in case it is not tied."""
+    embeddings = (a.d_vocab + a.d_vocab_out) * a.d_model
+    if dtype == "bfloat16":
+        return 2 * a.in_layers + 4 * embeddings
+    twice = dtype == "float64" or a.parameters <= PACKED_PARAMETERS
+    return 4 * (1 + twice) * (a.in_layers + embeddings)
+
+
+def memory_limit(swap: bool = True) -> int:
+    import psutil
+
+    limits = [psutil.virtual_memory().total + swap * psutil.swap_memory().total]
+    limits += [most for most in resource.getrlimit(resource.RLIMIT_AS)[:1] if most > 0]
+    with suppress(OSError, ValueError):  # a container's or a cluster job's
+        group = Path("/proc/self/cgroup").read_text().strip().rpartition("::")[2]
+        limits.append(int(Path(f"/sys/fs/cgroup{group}/memory.max").read_text()))
+    return int(min(limits))
+
+
+def check_memory(name: str, a: Architecture, dtype: str = "bfloat16") -> None:
+    """Only weights that could never fit are refused, since caches can give way."""
+    needed = a.parameters * {"bfloat16": 2, "float32": 4, "float64": 8}[dtype]
+    if needed > (limit := memory_limit()):
+        size = f"at least {needed / 1e9:,.1f} GB in {dtype}, where there are {limit / 1e9:,.1f}"
+        raise too_large(name, size, could_halve=dtype != "bfloat16")
+
+
+def too_large(name: str, needed: str, could_halve: bool = False) -> MisrankError:
+    return MisrankError(
+        f"There is too little memory for the model {name!r}, which needs {needed}. Use a "
+        f"machine with more, {'the `dtype` bfloat16, ' * could_halve}or a smaller model."
+    )
