@@ -17,6 +17,7 @@ user_tasks: {}  # your own; list their names under `tasks` too. For example:
 
 models:
   folders: {}  # local copies, as {gpt2: /data/gpt2}; other models come from the hub
+  copy_weights: true  # false leaves most of a hub model's weights in the hub's cache
   fold_value_biases: false  # true moves each head's constant output into b_O
   interpbench: stand-in  # models trained here, or `published` for the benchmark's own
   stand_in_seed: 0  # for training them

@@ -5,5 +5,8 @@ use rule step as export_model with:
         weights=RESULTS / "models/{model}/weights.safetensors",
         tokenizer=RESULTS / "models/{model}/tokenizer.json",
     params:
-        settings=lambda w: {"hub_name": study.source(w.model, local=False)},
+        settings=lambda w: {
+            "hub_name": study.source(w.model, local=False),
+            "copy_weights": cfg.models.copy_weights or not study.source(w.model, local=False),
+        },
         given=lambda w: {"folder": study.source(w.model, local=True)},

@@ -274,7 +274,8 @@ def test_necessity_and_pruning_are_the_dense_executors(project):
     assert len({frozenset(own) for own in randoms if len(own) == 14}) == 3
     lost = np.concatenate([1 - agrees(set(EDGES) - own)[0, i::3] for i, own in enumerate(randoms)])
     assert row.necessity == pytest.approx(1 - agrees(set(EDGES) - live).mean()) and row.necessity
-    assert row.random_q == pytest.approx(np.mean([agrees(own) for own in randoms]))
+    kept = np.concatenate([agrees(own)[0, i::3] for i, own in enumerate(randoms)])
+    assert row.random_q == pytest.approx(kept.mean())
     assert row.random_necessity == pytest.approx(lost.mean())
 
 

@@ -205,3 +205,26 @@ def test_a_model_that_cannot_be_fetched_is_named(monkeypatch):
     monkeypatch.setattr("huggingface_hub.snapshot_download", unreachable)
     with pytest.raises(MisrankError, match=r"'some/model' is neither.*give a local folder"):
         outline("some/model")
+
+
+def test_an_export_can_leave_weights_in_the_hubs_cache(tmp_path, monkeypatch):
+    from misrank.models import loans
+
+    (hub := tmp_path / "hub").mkdir()
+    expected = tiny("llama", hub)(TOKENS).logits
+    model, _ = verified(boot(str(hub)))
+    monkeypatch.setattr(loans, "fetch", lambda origin, *_: {"some/model@abc": hub}[origin])
+    monkeypatch.setattr(loans, "_LEAST_BYTES", 1000)
+    weights = tmp_path / "weights.safetensors"
+    model.write(tmp_path / "architecture.json", weights, "some/model@abc")
+    assert {"embed", "0.mlp_in.weight.T"}.isdisjoint(load_file(weights))
+    again = misrank.load_model(tmp_path)
+    assert again.weights.keys() == model.weights.keys()
+    assert all(torch.equal(again.weights[name], own) for name, own in model.weights.items())
+    torch.testing.assert_close(intact_logits(again), expected, atol=1e-4, rtol=0)
+    for shard in hub.glob("*.safetensors"):
+        changed = {name: weight + 1 for name, weight in load_file(shard).items()}
+        shard.unlink()
+        save_file(changed, shard)
+    with pytest.raises(MisrankError, match="has changed since it was exported"):
+        misrank.load_model(tmp_path)

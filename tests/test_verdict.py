@@ -38,7 +38,7 @@ def compare(q, kl_gaps=(0, 0, 0), further=None, methods=("user", "user"), **judg
     values["validation"][:, 0, 0] = np.broadcast_arrays(*kl_gaps, NOISE)[:3]
     identities, mistakes = [entry.circuit.identity for entry in entries], np.arange(100) < 4
     scores = Scores(identities, ["kl", "agreement"], values, {"test": 0.96}, mistakes)
-    controls = dict.fromkeys(identities, Controls(0.25 + 0 * NOISE, np.zeros((3, 100)), NOISE + 1))
+    controls = dict.fromkeys(identities, Controls(0.25 + 0 * NOISE, np.zeros(100), NOISE + 1))
     given = entries, scores, PROMPTS, further or {}, controls, JUDGING._replace(**judging)
     found = comparison.compare("x", *given)
     tables = {name: pd.DataFrame(rows) for name, rows in found.tables.items()}

@@ -47,7 +47,8 @@ def verified(original: Original) -> tuple[Model, float]:
 
 def _logits(model: Model, tokens: Tensor) -> Tensor:
     a = model.architecture
-    network = Network(a, model.weights, pack=False)
+    gains = {name: w.float() for name, w in model.weights.items() if w.ndim == 1 and w.itemsize < 4}
+    network = Network(a, model.weights | gains, pack=False)
     rows, _ = spans([tokens], range(tokens.shape[1]), a.causal, model.device)
     x = network.embed(rows.gather(tokens), rows.position_of)
     return network.logits(rows.spread(forward(network, x, rows).stream[-1]))

@@ -32,6 +32,7 @@ from torch import Tensor
 from misrank.core.formats import Format, UnreadableFileError
 from misrank.core.graph import Graph
 from misrank.models.architecture import Architecture
+from misrank.models.loans import find_loans, read_loans
 
 FORMAT = Format("weights", 2)
 _IN_LAYERS = re.compile(r"\d+\.(qkv|o|mlp_in|mlp_gate|mlp_out)\.weight")
@@ -84,21 +85,28 @@ class Model:
             weights[f"{layer}.o.bias"] = weights[f"{layer}.o.bias"] + moved
         return replace(self, weights=weights)
 
-    def write(self, architecture: Path, weights: Path) -> None:
+    def write(self, architecture: Path, weights: Path, origin: str = "") -> None:
+        """What `origin`, a hub's `NAME@COMMIT`, holds already is only referred to."""
         self.architecture.write(architecture)
         stored = dict(
             (k, w) if w.is_contiguous() else (f"{k}.T", w.T) for k, w in self.weights.items()
         )
+        loans = find_loans(stored, origin) if origin else {}
+        header = FORMAT.stamp | ({"origin": origin, "loans": loans} if loans else {})
+        own = {name: weight for name, weight in stored.items() if name not in loans}
         # One metadata entry, since safetensors writes several in an order that varies.
-        save_file(stored, weights, {"misrank": json.dumps(FORMAT.stamp)})
+        save_file(own, weights, {"misrank": json.dumps(header)})
 
     @classmethod
     def read(cls, architecture: Path, weights: Path) -> Self:
         """Memory-map an exported model."""
         try:
             with safe_open(weights, framework="pt") as file:
-                FORMAT.check(weights, json.loads((file.metadata() or {}).get("misrank", "{}")))
+                header = json.loads((file.metadata() or {}).get("misrank", "{}"))
+                FORMAT.check(weights, header)
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            if "loans" in header:
+                tensors |= read_loans(header["loans"], header["origin"])
         except SafetensorError as error:
             raise UnreadableFileError(weights) from error
         turned = {k.removesuffix(".T"): w.T if k.endswith(".T") else w for k, w in tensors.items()}

@@ -1,8 +1,12 @@
-"""`python -m misrank.runtime STEP THREADS LOG < JOB`: run a step atomically, with provenance."""
+"""`python -m misrank.runtime STEP THREADS LOG < JOB`: run a step atomically, with provenance.
+
+Without arguments it is a worker, which reads those and a job from its input again and again.
+"""
 
 import gc
 import json
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -24,13 +28,35 @@ from misrank.storage.hashes import sha256, signature
 from misrank.storage.locks import lock_for_job
 from misrank.storage.provenance import Ledger, Recipe, essentials
 
+_IDLE_BYTES = 2.5e9  # a worker that holds more ends, since the scheduler can't see that memory
 
-def main(module: str, threads: str, log: str) -> int:
-    order = json.load(sys.stdin)
+
+def serve() -> int:
+    """It answers with a line if it is ready for another job, and otherwise with its exit status."""
+    import psutil
+
+    answers, begun = os.fdopen(os.dup(1), "w"), Usage()
+    os.dup2(2, 1)
+    while line := sys.stdin.readline():
+        module, threads, log = json.loads(line)
+        if status := main(module, threads, log, begun):
+            return status
+        gc.collect()
+        has_card = "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
+        if has_card or psutil.Process().memory_info().rss > _IDLE_BYTES:
+            break
+        begun = Usage.restart()
+        print(file=answers, flush=True)
+    return 0
+
+
+def main(module: str, threads: str, log: str, begun: Usage | None = None) -> int:
+    order = json.loads(sys.stdin.readline())
     recipe, results = Recipe(**order["recipe"]), Path(order["results"])
     label = " ".join([recipe.rule, *recipe.wildcards.values()])
     terminal = logging.StreamHandler()
     terminal.setLevel(logging.INFO)
+    logger.handlers.clear()
     for handler in (terminal, logging.FileHandler(log, "w", "utf-8")):
         handler.setFormatter(logging.Formatter("%(job)s: %(message)s", defaults={"job": label}))
         logger.addHandler(handler)
@@ -39,7 +65,7 @@ def main(module: str, threads: str, log: str) -> int:
     logging.raiseExceptions = False  # the log may be on a disk that is full
     try:
         with lock_for_job(results):
-            follow(recipe, Ledger(results), module, int(threads), order)
+            follow(recipe, Ledger(results), module, int(threads), order, begun or Usage())
     except Exception as error:
         if message := error if isinstance(error, MisrankError) else lack_of_room(error, results):
             logger.error(f"Error: {message}")
@@ -50,7 +76,12 @@ def main(module: str, threads: str, log: str) -> int:
 
 
 def follow(
-    recipe: Recipe, ledger: Ledger, module: str, threads: int, order: Mapping[str, Any]
+    recipe: Recipe,
+    ledger: Ledger,
+    module: str,
+    threads: int,
+    order: Mapping[str, Any],
+    begun: Usage,
 ) -> None:
     started, clock, results = datetime.now(UTC), time.monotonic(), ledger.results
     run = _load(module, order["code_files"])
@@ -77,7 +108,7 @@ def follow(
             raise _changed(min(changed)[0])
         record |= {"commit": order["commit"], **environment(), "device": "cpu", "threads": threads}
         record["started"] = started.isoformat(timespec="seconds")
-        record |= {"seconds": round(time.monotonic() - clock, 3), **cost(ready), **job.notes}
+        record |= {"seconds": round(time.monotonic() - clock, 3), **cost(begun, ready), **job.notes}
         digests = {key: sha256(path) for key, path in outputs.items()}
         if "weights" in outputs:
             record["weights"] = {outputs["weights"].parent.name: digests["weights"]}
@@ -113,4 +144,4 @@ def _changed(path: Path) -> MisrankError:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(sys.argv[1], sys.argv[2], sys.argv[3]) if sys.argv[1:] else serve())

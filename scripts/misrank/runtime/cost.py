@@ -3,7 +3,10 @@
 import platform
 import resource
 import sys
+from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import NamedTuple
 
 _PACKAGES = (
@@ -15,18 +18,25 @@ _PACKAGES = (
 class Usage(NamedTuple):
     """CPU seconds since the process began."""
 
-    user: float
-    kernel: float
+    user: float = 0
+    kernel: float = 0
 
     @classmethod
     def now(cls) -> "Usage":
         return cls(*resource.getrusage(resource.RUSAGE_SELF)[:2])
 
+    @classmethod
+    def restart(cls) -> "Usage":
+        """For a worker's next job. On Linux the peak of its memory starts anew too."""
+        with suppress(OSError):
+            Path("/proc/self/clear_refs").write_text("5")
+        return cls.now()
 
-def cost(ready: Usage) -> dict[str, object]:
+
+def cost(begun: Usage, ready: Usage) -> dict[str, object]:
     """Until `ready` the job imported and hashed. Its later reads and writes are kernel time."""
     now = Usage.now()
-    seconds = {"start_up": sum(ready), "work": now.user - ready.user}
+    seconds = {"start_up": sum(ready) - sum(begun), "work": now.user - ready.user}
     seconds["kernel"] = now.kernel - ready.kernel
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # bytes on macOS, and otherwise kB
     return {
@@ -35,6 +45,7 @@ def cost(ready: Usage) -> dict[str, object]:
     }
 
 
+@cache
 def environment() -> dict[str, object]:
     versions = {"python": platform.python_version()}
     for package in _PACKAGES.split():

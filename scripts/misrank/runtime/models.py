@@ -9,6 +9,9 @@ from misrank.models.model import Model
 from misrank.models.placement import place
 from misrank.runtime.gpus import own_device
 from misrank.runtime.job import Job, StepSettings
+from misrank.storage.hashes import signature
+
+_open: dict[object, Model] = {}  # the last one, which a worker's next job is likely to need
 
 
 class ModelSettings(StepSettings):
@@ -18,9 +21,13 @@ class ModelSettings(StepSettings):
 
 def open_model(job: Job, settings: ModelSettings) -> Model:
     torch.set_num_threads(job.threads)
-    model = Model.read(job.input("architecture"), job.input("weights"))
-    device = own_device(job.device, model.architecture, settings.dtype)
-    model = place(settings.dtype, device, settings.fold_value_biases)(model)
+    files = job.input("architecture"), job.input("weights")
+    how = settings.dtype, own_device(job.device, job.architecture(), settings.dtype)
+    key = *(tuple(signature(path)) for path in files), how, settings.fold_value_biases, job.threads
+    if key not in _open:
+        _open.clear()
+        _open[key] = place(*how, settings.fold_value_biases)(Model.read(*files))
+    model = _open[key]
     if model.device.type == "cuda":
         job.notes["device"] = f"cuda ({torch.cuda.get_device_name(model.device)})"
     else:

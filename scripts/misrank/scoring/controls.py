@@ -23,11 +23,10 @@ def random_circuits(entry: Entry) -> list[Circuit]:
 
 
 def score_controls(entry: Entry, test: CachedSplit, prompts: FrozenPrompts) -> Controls:
-    """A complement costs a whole pass, so the random ones share out the prompts between them."""
+    """Each run costs up to a whole pass, so the random circuits share out the prompts."""
     randoms, count = random_circuits(entry), len(test.split)
-    without_random = np.empty(count)
+    random = np.empty((2, count))  # with each alone, and without it
     for index, circuit in enumerate(randoms[:count]):
         rows = np.arange(index, count, RANDOM_CIRCUITS)
-        without_random[rows] = measure([~circuit], test.part(rows), prompts)[0, 0]
-    (found,) = measure([~entry.circuit, *randoms], test, prompts)
-    return Controls(found[0], found[1:], without_random)
+        random[:, rows] = measure([circuit, ~circuit], test.part(rows), prompts)[0]
+    return Controls(measure([~entry.circuit], test, prompts)[0, 0], *random)

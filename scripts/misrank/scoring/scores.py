@@ -16,8 +16,8 @@ class Controls(NamedTuple):
     """For one of a user's circuits: agreement on the test prompts, under resampling."""
 
     complement: Floats  # [prompt]
-    random: Floats  # [random circuit, prompt]
-    random_complement: Floats  # [prompt]: the random circuits take turns, with the first donor
+    random: Floats  # [prompt]: the random circuits take turns, with the first donor
+    random_complement: Floats  # likewise
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,12 @@ from misrank.runtime.job import Job, StepSettings, logger
 
 class Settings(StepSettings):
     hub_name: str | None  # otherwise it is given a folder
+    copy_weights: bool
 
 
 def run(job: Job, settings: Settings) -> None:
     torch.set_num_threads(job.threads)
-    source = settings.hub_name or str(job.input("folder"))
+    source, origin = settings.hub_name or str(job.input("folder")), ""
     if Path(source, "architecture.json").is_file():  # another study's export, verified there
         model = Model.read(Path(source, "architecture.json"), Path(source, "weights.safetensors"))
         shutil.copyfile(Path(source, "tokenizer.json"), job.outputs["tokenizer"])
@@ -27,5 +28,7 @@ def run(job: Job, settings: Settings) -> None:
         logger.info(f"the engine matches TransformerLens within {gap:.1e} in log-probability")
         job.outputs["tokenizer"].write_text(original.tokenizer_json, encoding="utf-8")
         job.notes["largest_log_probability_gap"] = gap
-        job.notes.update({"hub": original.hub} if original.hub else {})
-    model.write(job.outputs["architecture"], job.outputs["weights"])
+        if original.hub:
+            job.notes["hub"] = original.hub
+            origin = "" if settings.copy_weights else "{repository}@{commit}".format(**original.hub)
+    model.write(job.outputs["architecture"], job.outputs["weights"], origin)

@@ -8,7 +8,7 @@ from misrank.scoring.scores import Controls
 from misrank.storage import hdf5
 
 FORMAT = Format("controls", 1)
-_AXES = {"complement": "prompt", "random": "circuit prompt", "random_complement": "prompt"}
+_AXES = dict.fromkeys(Controls._fields, "prompt")
 
 
 def write_controls(path: Path, circuit: str, controls: Controls) -> None:

@@ -30,7 +30,7 @@ def lock_for_run(results: Path) -> Iterator[None]:
             # They could overwrite this run's files with those of other settings.
             busy = (
                 "Jobs of a run that was killed are still at work in {}. Wait for them to end, or "
-                "stop them with `pkill -f misrank.steps` or `scancel`."
+                "stop them with `pkill -f misrank.runtime` or `scancel`."
             )
             for path in results.glob(".job-*.lock"):
                 with ExitStack() as probe:

@@ -113,6 +113,7 @@ def _config(arguments: Namespace, working: Path) -> dict[str, object]:
     }
     name, most = arguments.command, arguments.max_prompts
     config: dict[str, object] = {"results": ".", "tasks": [name], "user_tasks": {name: task}}
+    config["models"] = {"copy_weights": False}
     if arguments.margin is not None:
         config["decisions"] = {"margin": arguments.margin}
     if name == "curve":

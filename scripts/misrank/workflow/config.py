@@ -295,6 +295,7 @@ class Suites(Section):
 
 class Models(Section):
     folders: dict[Annotated[str, one_of({spec.model: 0 for spec in TASKS.values()})], Folder] = {}
+    copy_weights: bool = True
     fold_value_biases: bool = False
     interpbench: Annotated[str, one_of(["published", "stand-in"])] = "published"
     stand_in_seed: Seed = 0

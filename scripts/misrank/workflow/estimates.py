@@ -199,8 +199,8 @@ class _Passes:
 
     def __init__(self, study: Study, wildcards: Any, input: Any) -> None:
         plan, compute = study[wildcards.task], study.config.compute
-        self._stored = Path(input.weights).stat().st_size
         a = self.architecture = Architecture.read(Path(input.architecture))
+        self._stored = max(Path(input.weights).stat().st_size, 2 * a.parameters)  # some are loans
         prompts = read_prompts(Path(input.prompts))
         count, length = max(split.sequences.shape for split in prompts.splits.values())
         logits = count * len(prompts.positions) * a.d_vocab_out

@@ -86,7 +86,7 @@ def _check_task(study: Study, plan: TaskPlan, results: Path) -> _Extent:
     # An export of this very model spares a look at the hub.
     ledger, export = Ledger(results), f"models/{plan.model}"
     names = f"{export}/tokenizer.json", f"{export}/architecture.json"
-    is_same = (ledger.record(names[0]) or {}).get("settings") == {"hub_name": plan.source}
+    is_same = (ledger.record(names[0]) or {}).get("settings", {}).get("hub_name") == plan.source
     use_export = is_same and all(map(ledger.is_intact, names)) and not is_folder(plan.source)
     if not (found := outline(str(results / export) if use_export else plan.source)):
         return extent._replace(architecture=None)

@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ from misrank.workflow.freshness import Cause
 from misrank.workflow.rules import directives
 from misrank.workflow.run import Run
 from misrank.workflow.study import Study
+from misrank.workflow.workers import Workers
 
 _signals: list[int] = []  # that have asked this process to stop
 
@@ -132,6 +133,8 @@ def _supervise(workflow: Any, study: Study) -> None:
                 logs = [study.name(job.log[0]) for job in pending]
                 own = [*jobs.values()], [*pending.values()], logs, workflow.local_exec
                 stack.enter_context(run.working(*own))
+                if workflow.local_exec and not workflow.deployment_settings.deployment_method:
+                    _hand_over(workflow, stack.enter_context(closing(Workers())))
 
         _adjust(workflow)
         workflow._build_dag = lambda: build_dag(begin)
@@ -148,6 +151,17 @@ def _supervise(workflow: Any, study: Study) -> None:
 
     workflow._build_dag = build_dag
     workflow.execute, workflow.create_report = supervised_execute, supervised_report
+
+
+def _hand_over(workflow: Any, workers: Workers) -> None:
+    """In place of the rules' shell command, which would start Python anew for each job."""
+
+    def run(_: Any, __: Any, params: Any, ___: Any, threads: int, *rest: Any) -> None:
+        workers.run(f"misrank.steps.{params.step}", threads, str(rest[1]), params.job)
+
+    for rule in workflow.rules:
+        if "job" in rule.params.keys():  # noqa: SIM118 (not a dict)
+            rule.run_func = run
 
 
 class _Stale(Reason):  # type: ignore[misc]
