@@ -28,6 +28,8 @@ format: $(READY)
 
 bench: $(READY) .venv-peer/installed
 	$(BIN)/python benchmarks/compare.py $(PEER)/python $(ARGS)
+	$(BIN)/python benchmarks/release.py
+	$(BIN)/python benchmarks/precision.py
 	$(BIN)/python benchmarks/restoration.py
 	$(BIN)/python benchmarks/curves.py
 
@@ -37,6 +39,7 @@ bench-engine: $(READY)
 
 bench-scaling: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/large.py
 
 faults: $(READY)
 	PYTHONPATH=tests unshare --map-root-user --mount $(BIN)/python checks/faults.py $(ARGS)

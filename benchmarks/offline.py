@@ -1,7 +1,8 @@
 """The engine on random weights: `python offline.py [DEVICE]`, on a GPU where there is one.
 
-It checks against the dense executor, profiles a shard under each intervention, and times the four
-searches. It needs only torch, NumPy, pandas, h5py and safetensors, and no network.
+It checks against the dense executor, profiles a shard under each intervention, and times a curve
+and the four searches, beside Hugging Face's forward pass. It needs no network, Snakemake or
+TransformerLens.
 """
 
 import sys
@@ -14,6 +15,7 @@ import pandas as pd
 import torch
 
 import dense
+import plain
 import searches
 from misrank import Circuit
 from misrank.core.interventions import INTERVENTIONS
@@ -82,6 +84,10 @@ def main(wanted: str = "auto") -> None:
     few = prompts("ioi", 2, rng), prompts("ioi", 2, rng)
     gaps = [gap(model, placed, circuit, name, *few, ["m3", "a9.h9<k>"]) for name in INTERVENTIONS]
     check("GPT-2's shape, float32", gaps, 1e-3)
+    small, pair = make_model(), (make_tokens(rng), make_tokens(rng))
+    check(
+        "A curve, float64", plain.curve_gaps(small, small.to(torch.float64, device), *pair), 1e-10
+    )
     if device.type == "cuda":
         # In float64, so that rounding can't tip one of ACDC's trials.
         found = searches.gaps(*(model.to(torch.float64, d) for d in ("cpu", device)), *few)
@@ -119,8 +125,18 @@ def main(wanted: str = "auto") -> None:
     print(pd.DataFrame(rows).to_string(index=False))
 
     many = prompts("ioi", 100, rng), prompts("ioi", 100, rng)
-    whole = best_of(3, lambda: intact_run(placed, many[0]))
-    print(f"\nOn 100 IOI prompts, an intact run takes {whole:.3g} s. Searches, with their set-up:")
+    half = Circuit(model.graph, "edge", rng.permutation(len(circuit.kept)) % 2 == 0)
+    context, shares = make_context(placed, "resample", *many), [0.001, 0.01, 0.1, 0.5]
+    times = {
+        "Hugging Face's forward pass": plain.forward_seconds(many[0], device),
+        "an intact run": best_of(3, lambda: intact_run(placed, many[0])),
+        "half of the edges": best_of(3, lambda: context.run(half)),
+        "a curve of 8 circuits": best_of(1, lambda: plain.curve(placed, *many, shares)),
+    }
+    print(
+        f"\nSeconds on 100 IOI prompts:\n{pd.Series(times).to_string(float_format='{:.3g}'.format)}"
+    )
+    print("\nSearches, with their set-up:")
     print(pd.DataFrame(searches.timings(placed, *many)).to_string(index=False))
 
 
