@@ -47,5 +47,5 @@ def test_a_worker_is_used_again_until_it_fails_or_dies(tmp_path, started):
             run("e", good)
         run("f", good)
     pool.close()
-    assert [process.poll() for process in started] == [1, -9, -9]
+    assert [process.poll() for process in started] == [1, -9, 0]
     assert sorted(path.stem for path in tmp_path.glob("*.txt")) == list("abdf")

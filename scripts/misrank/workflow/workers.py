@@ -5,7 +5,9 @@ import os
 import subprocess
 import sys
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 _POOLS = ("OMP", "OPENBLAS", "MKL")  # whose threads a job limits, as in Snakemake's own shell
@@ -31,9 +33,9 @@ class Workers:
             raise subprocess.CalledProcessError(worker.returncode, step)
 
     def close(self) -> None:
-        for worker in (worker for own in self._idle.values() for worker in own):
-            worker.kill()  # it has nothing open, and torch takes a second to close itself
-            worker.communicate()
+        """Each ends with its input."""
+        with ThreadPoolExecutor() as pool:
+            pool.map(subprocess.Popen.communicate, chain(*self._idle.values()))
 
 
 def _start(threads: int) -> subprocess.Popen[str]:
