@@ -9,7 +9,7 @@ READY := .venv/installed
 
 # The default study. Pass more to Snakemake as ARGS="--configfile resources/paper.yaml".
 run: $(READY)
-	@$(BIN)/snakemake --cores $(CORES) $(ARGS) --quiet rules host
+	@$(BIN)/misrank run --cores $(CORES) $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)

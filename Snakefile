@@ -3,8 +3,11 @@ from snakemake.utils import min_version
 min_version("9.27")
 
 
+CHECKOUT = Path(workflow.snakefile).parent
+
+
 # The working directory's config if it has one, and otherwise the default study.
-configfile: "config.yaml" if Path("config.yaml").exists() else Path(workflow.basedir) / "config.yaml"
+configfile: "config.yaml" if Path("config.yaml").exists() else CHECKOUT / "config.yaml"
 
 
 report: "resources/captions/study.rst"

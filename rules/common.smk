@@ -9,7 +9,7 @@ from misrank.workflow.curves import CurvePlan
 from misrank.workflow.snakemake_internals import attach
 from misrank.workflow.study import SUITES
 
-study = attach(workflow, config)
+study = attach(workflow, config, CHECKOUT)
 cfg, curves = study.config, CurvePlan(study)
 
 RESULTS = study.results

@@ -162,9 +162,10 @@ def test_discovery_needs_prompts_of_its_own_and_answers(tmp_path, tiny_export):
 
 def test_caches_that_would_not_fit_are_refused_with_the_estimate(tmp_path, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=10**9))
+    monkeypatch.setattr("misrank.workflow.preflight.checkpoint_bytes", lambda name: 4 * 10**8)
     check(tmp_path, tasks=["ioi"])
-    # 2,000 prompts of 16 tokens, each with 25 + 12 + 12 vectors of 768 float32.
-    with pytest.raises(MisrankError, match=r"about 4\.8 GB more, and .* has 1\.0 GB free"):
+    # 2,000 prompts of 16 tokens, each with 25 + 12 + 12 vectors of 768 float32, and the export.
+    with pytest.raises(MisrankError, match=r"about 5\.3 GB more, and .* has 1\.0 GB free"):
         check(tmp_path, tasks=["ioi"], prompts={"validation": 1000, "test": 1000})
 
 

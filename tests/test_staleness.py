@@ -37,10 +37,19 @@ def dates(folder):
 
 def before_jobs(project, **commands):
     """The environment in which a shell command runs just before each job of a step."""
-    cases = "".join(f"*misrank.steps.{step}\\ *) {line};;\n" for step, line in commands.items())
-    script = project.folder.parent / "hooks.sh"
-    script.write_text(f'case "$BASH_EXECUTION_STRING" in\n{cases}esac\n')
-    return {"BASH_ENV": str(script)}
+    scripts = editable_copy(project.folder.parent)
+    runtime, line = scripts / "misrank/runtime/__main__.py", "    label = "
+    hook = f"    os.system({commands!r}.get(recipe.rule, ''))\n"
+    runtime.write_text(runtime.read_text().replace(line, hook + line))
+    return {"PYTHONPATH": str(scripts)}
+
+
+def editable_copy(folder):
+    if not (folder / "scripts").exists():
+        shutil.copytree(ROOT / "scripts", folder / "scripts")
+        for name in ("Snakefile", "config.yaml", "rules", "resources", "envs", "profiles"):
+            (folder / name).symlink_to(ROOT / name)
+    return folder / "scripts"
 
 
 def test_random_changes(tmp_path):
@@ -166,14 +175,11 @@ def test_an_edit_that_was_undone_during_a_run_does_not_stay(project):
     ],
 )
 def test_a_job_stops_if_its_files_or_its_code_change_under_it(project, tmp_path, change, name):
-    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
-    step = tmp_path / "scripts/misrank/steps/read_circuit.py"
+    step = editable_copy(tmp_path) / "misrank/steps/read_circuit.py"
     step.write_text(f"{step.read_text()}    {change or 'pass'}\n")
-    hooks = {} if change else before_jobs(project, read_circuit=f"echo >> {step}")
+    hooks = before_jobs(project, read_circuit="" if change else f"echo >> {step}")
     (target,) = project.folder.glob("results/tasks/mine/circuits/user/a-*")
-    output = project.snakemake(
-        target.relative_to(project.folder), status=1, PYTHONPATH=str(tmp_path / "scripts"), **hooks
-    )
+    output = project.snakemake(target.relative_to(project.folder), status=1, **hooks)
     assert f"{name} changed during the run" in output and not target.exists()
 
 
@@ -325,10 +331,7 @@ def test_every_published_file_is_known_as_one(copy):
 )
 def test_a_signal_ends_the_run_and_its_jobs_quietly(project, tmp_path, command, number, to_all):
     # A job that would never end.
-    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
-    for name in ("Snakefile", "config.yaml", "rules", "resources", "envs", "profiles"):
-        (tmp_path / name).symlink_to(ROOT / name)
-    with (tmp_path / "scripts/misrank/steps/find_pairs.py").open("a") as file:
+    with (editable_copy(tmp_path) / "misrank/steps/find_pairs.py").open("a") as file:
         file.write("    __import__('time').sleep(600)\n")
     arguments = comparing() if command == "compare" else ["run"]
     run = project.start(*arguments, cold=True, PYTHONPATH=str(tmp_path / "scripts"))

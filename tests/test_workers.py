@@ -32,7 +32,8 @@ def test_a_worker_is_used_again_until_it_fails_or_dies(tmp_path, started):
     )
     (good := tmp_path / "good").write_text("x")
     (bad := tmp_path / "bad").write_text("é")
-    pool = workers.Workers()
+    heard = []
+    pool = workers.Workers(lambda *message: heard.append(message))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path)
         first, second = run("a", good), run("b", good)
@@ -41,6 +42,7 @@ def test_a_worker_is_used_again_until_it_fails_or_dies(tmp_path, started):
         assert (tmp_path / "a.log").read_text().count("done") == 1
         with pytest.raises(subprocess.CalledProcessError, match="status 1"):
             run("c", bad)
+        assert heard[-1][:2] == (str(tmp_path / "c.log"), 40) and "UnicodeDecode" in heard[-1][2]
         run("d", good)
         started[1].kill()
         with pytest.raises(subprocess.CalledProcessError, match="SIGKILL"):

@@ -134,6 +134,7 @@ def _options(add: Callable[..., object]) -> None:
         help="Pythia needs float64. bfloat16 halves the weights, and is less exact",
     )
     add("--cores", metavar="N", default="all", help="how many to use (default: all)")
+    add("--verbose", action="store_true", help="show Snakemake's output in place of the progress")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

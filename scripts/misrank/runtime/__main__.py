@@ -15,14 +15,14 @@ from datetime import UTC, datetime
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, TextIO, get_type_hints
 
 from misrank.core.errors import MisrankError, lack_of_room
 from misrank.core.formats import Format
 from misrank.runtime.cost import Usage, cost, environment
 from misrank.runtime.digest import PACKAGE, checksum
 from misrank.runtime.gpu_memory import with_halving
-from misrank.runtime.job import REFUSED, Job, logger
+from misrank.runtime.job import REFUSED, SHARE, Job, logger
 from misrank.storage.atomic import atomic
 from misrank.storage.hashes import sha256, signature
 from misrank.storage.locks import lock_for_job
@@ -32,14 +32,15 @@ _IDLE_BYTES = 2.5e9  # a worker that holds more ends, since the scheduler can't 
 
 
 def serve() -> int:
-    """It answers with a line if it is ready for another job, and otherwise with its exit status."""
+    """A job's messages go out as lines. An empty one, or else the exit status, ends them."""
     import psutil
 
     answers, begun = os.fdopen(os.dup(1), "w"), Usage()
     os.dup2(2, 1)
+    relay = _Relay(answers)
     while line := sys.stdin.readline():
         module, threads, log = json.loads(line)
-        if status := main(module, threads, log, begun):
+        if status := main(module, threads, log, relay, begun):
             return status
         gc.collect()
         has_card = "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
@@ -50,22 +51,27 @@ def serve() -> int:
     return 0
 
 
-def main(module: str, threads: str, log: str, begun: Usage | None = None) -> int:
+class _Relay(logging.StreamHandler[TextIO]):
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps([record.levelno, super().format(record), vars(record).get("share")])
+
+
+def main(module: str, threads: str, log: str, terminal: logging.Handler, begun: Usage) -> int:
     order = json.loads(sys.stdin.readline())
     recipe, results = Recipe(**order["recipe"]), Path(order["results"])
     label = " ".join([recipe.rule, *recipe.wildcards.values()])
-    terminal = logging.StreamHandler()
-    terminal.setLevel(logging.INFO)
+    file = logging.FileHandler(log, "w", "utf-8")
+    file.setLevel(logging.DEBUG)
     logger.handlers.clear()
-    for handler in (terminal, logging.FileHandler(log, "w", "utf-8")):
+    for handler in (terminal, file):
         handler.setFormatter(logging.Formatter("%(job)s: %(message)s", defaults={"job": label}))
         logger.addHandler(handler)
-    logger.setLevel(logging.DEBUG)
+    logger.setLevel(SHARE)
     logger.propagate = False
     logging.raiseExceptions = False  # the log may be on a disk that is full
     try:
         with lock_for_job(results):
-            follow(recipe, Ledger(results), module, int(threads), order, begun or Usage())
+            follow(recipe, Ledger(results), module, int(threads), order, begun)
     except Exception as error:
         if message := error if isinstance(error, MisrankError) else lack_of_room(error, results):
             logger.error(f"Error: {message}")
@@ -144,4 +150,7 @@ def _changed(path: Path) -> MisrankError:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1], sys.argv[2], sys.argv[3]) if sys.argv[1:] else serve())
+    if not sys.argv[1:]:
+        sys.exit(serve())
+    (stderr := logging.StreamHandler()).setLevel(logging.INFO)
+    sys.exit(main(sys.argv[1], sys.argv[2], sys.argv[3], stderr, Usage()))

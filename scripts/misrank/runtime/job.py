@@ -16,6 +16,7 @@ from misrank.tasks.frozen import FrozenPrompts
 
 logger = logging.getLogger("misrank")
 REFUSED = 3  # a job's exit status after a message that explains itself
+SHARE = logging.DEBUG - 1  # the level of a record that holds nothing else
 
 
 class StepSettings(BaseModel):
@@ -60,12 +61,12 @@ class Job:
 
 
 class Progress:
-    """A line now and then. Jobs share a terminal, so a bar that redraws itself would not do."""
+    """A line now and then. A worker also tells its run of the `share` that is done."""
 
     def __init__(self, total: int, unit: str, every_seconds: float = 15) -> None:
         self._total, self._unit, self._every = total, unit, every_seconds
         self._done = 0
-        self._start = self._last = time.monotonic()
+        self._start = self._last = self._told = time.monotonic()
 
     def advance(self, amount: int = 1) -> None:
         self._done += amount
@@ -73,6 +74,9 @@ class Progress:
 
     def reach(self, share: float) -> None:
         now = time.monotonic()
+        if now - self._told >= 1:
+            self._told = now
+            logger.log(SHARE, "", extra={"share": share})
         if now - self._last >= self._every and 0 < share < 1:
             self._last, left = now, (now - self._start) * (1 - share) / share
             logger.info(f"{share:.0%} of {self._total:,} {self._unit}, about {left:.0f} s left")

@@ -25,6 +25,19 @@ from misrank.workflow.study import Study
 _MARK = "# Written by `misrank {}`, which will overwrite it. `misrank run` here repeats it.\n"
 _DISCOVERY_SHARE = 0.25  # of a file's prompts, for the methods that `curve` runs
 _SAYS_WHERE = ("-c", "--cores", "-j", "--jobs", "--profile", "-e", "--executor")
+_ASKS_FOR_OUTPUT = (
+    "-n",
+    "--dry",
+    "-q",
+    "--quiet",
+    "--verbose",
+    "--debug",
+    "-p",
+    "--print",
+    "-l",
+    "--li",
+    "--report",
+)
 
 
 def init(folder: Path) -> int:
@@ -53,10 +66,8 @@ def run(arguments: Sequence[str]) -> int:
             "There is no config.yaml in this folder. Write one with `misrank init .`"
         )
     more = [] if has(*_SAYS_WHERE) else ["--cores", "all"]
-    if not has("-n", "--dry", "-q", "--quiet"):
-        more += ["--quiet", "rules", "host"]
     end = arguments.index("--") if "--" in arguments else len(arguments)  # targets follow
-    return _snakemake([*arguments[:end], *more, *arguments[end:]])
+    return _snakemake([*arguments[:end], *more, *arguments[end:]], not has(*_ASKS_FOR_OUTPUT))
 
 
 def answer(arguments: Namespace) -> int:
@@ -86,8 +97,9 @@ def answer(arguments: Namespace) -> int:
             values = yaml.safe_dump(_config(arguments, out.resolve()), sort_keys=False)
             temporary.write_text(mark + values, encoding="utf-8")
         with chdir(out):
-            options = ["--cores", arguments.cores, "--quiet", "rules", "host"]
-            status = _snakemake(options, in_compare=True)
+            status = _snakemake(
+                ["--cores", arguments.cores], not arguments.verbose, in_compare=True
+            )
         if status == 0:
             show_findings(out)
     return status
@@ -145,8 +157,8 @@ def _curve_sections(arguments: Namespace) -> dict[str, object]:
     return sections
 
 
-def _snakemake(arguments: Sequence[str], in_compare: bool = False) -> int:
+def _snakemake(arguments: Sequence[str], quiet: bool, in_compare: bool = False) -> int:
     from misrank.workflow.snakemake_internals import run_snakemake  # slow to import
 
     IN_COMPARE.set(in_compare)
-    return run_snakemake(["--snakefile", str(workflow_folder() / "Snakefile"), *arguments])
+    return run_snakemake(["--snakefile", str(workflow_folder() / "Snakefile"), *arguments], quiet)

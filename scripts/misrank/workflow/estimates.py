@@ -64,6 +64,24 @@ def resources(study: Study, estimate: Estimate | None) -> dict[str, Any]:
     return {"mem_mb": mem_mb, "runtime": runtime} | ({"gpu": 1} if on_gpu else {})
 
 
+def likely_seconds(study: Study, rule: str, wildcards: Any, input: Any) -> float:
+    """For the display, which asks long before the job's turn. An export runs on another clock."""
+    if (estimate := DEMANDS.get(rule, Demand()).estimate) in (None, export):
+        return 0
+    assert estimate is not None
+    try:
+        return estimate(study, wildcards, input).seconds
+    except FileNotFoundError:  # its circuits, or its cases
+        if estimate is restoration:
+            plan = study[wildcards.task]
+            jobs = plan.suite.restoration_shards * len(study.restored_tasks(plan.spec.suite))
+            passes = 6 * len(study.config.restoration.levels) * plan.suite.restoration_cases / jobs
+            passes *= study.config.restoration.attempts / 2 + 1
+        else:
+            passes = 30
+        return _Passes(study, wildcards, input).need(passes, 1).seconds
+
+
 def export(study: Study, wildcards: Any, input: Any) -> Need:
     """Ours shares most of its weights with the original."""
     plan = next(plan for plan in study.plans.values() if plan.model == wildcards.model)

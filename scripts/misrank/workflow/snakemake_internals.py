@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,27 +21,25 @@ from snakemake import cli
 from snakemake.dag import DAG
 from snakemake.exceptions import InputFunctionException
 from snakemake.jobs import Job, Reason
-from snakemake.logging import logger
 from snakemake.output_index import OutputIndex
 from snakemake.scheduling.job_scheduler import JobScheduler
 
 from misrank.core.errors import STOPPED, MisrankError, explained
 from misrank.models.memory import memory_limit
-from misrank.runtime.job import REFUSED
 from misrank.storage.provenance import Recipe
 from misrank.workflow.freshness import Cause
 from misrank.workflow.rules import directives
 from misrank.workflow.run import Run
+from misrank.workflow.snakemake_terminal import silence, watching
 from misrank.workflow.study import Study
-from misrank.workflow.workers import Workers
 
 _signals: list[int] = []  # that have asked this process to stop
 
 
-def attach(workflow: Any, config: dict[str, Any]) -> Study:
+def attach(workflow: Any, config: dict[str, Any], checkout: Path) -> Study:
     """For the Snakefile to call, before its first rule."""
     with _refusing(Path()):
-        study = Study(config, workflow.basedir)
+        study = Study(config, str(checkout))
     _complete_rules(workflow, study)
     Job.output_mintime = property(_nothing)  # without it, no date makes a job stale
     DAG.check_output_mtime = _nothing
@@ -50,8 +48,10 @@ def attach(workflow: Any, config: dict[str, Any]) -> Study:
     return study
 
 
-def run_snakemake(arguments: Sequence[str]) -> int:
+def run_snakemake(arguments: Sequence[str], quiet: bool) -> int:
     """In this process, so that whatever ends the command ends Snakemake."""
+    if quiet:
+        silence()
     JobScheduler.exit_gracefully = staticmethod(_stop)  # on SIGTERM it would wait for its jobs
     try:
         cli.main(list(arguments))
@@ -133,8 +133,7 @@ def _supervise(workflow: Any, study: Study) -> None:
                 logs = [study.name(job.log[0]) for job in pending]
                 own = [*jobs.values()], [*pending.values()], logs, workflow.local_exec
                 stack.enter_context(run.working(*own))
-                if workflow.local_exec and not workflow.deployment_settings.deployment_method:
-                    _hand_over(workflow, stack.enter_context(closing(Workers())))
+                stack.enter_context(watching(workflow, study))
 
         _adjust(workflow)
         workflow._build_dag = lambda: build_dag(begin)
@@ -151,17 +150,6 @@ def _supervise(workflow: Any, study: Study) -> None:
 
     workflow._build_dag = build_dag
     workflow.execute, workflow.create_report = supervised_execute, supervised_report
-
-
-def _hand_over(workflow: Any, workers: Workers) -> None:
-    """In place of the rules' shell command, which would start Python anew for each job."""
-
-    def run(_: Any, __: Any, params: Any, ___: Any, threads: int, *rest: Any) -> None:
-        workers.run(f"misrank.steps.{params.step}", threads, str(rest[1]), params.job)
-
-    for rule in workflow.rules:
-        if "job" in rule.params.keys():  # noqa: SIM118 (not a dict)
-            rule.run_func = run
 
 
 class _Stale(Reason):  # type: ignore[misc]
@@ -187,15 +175,6 @@ def _adjust(workflow: Any) -> None:
     # Jobs that each hold a large model must take turns.
     if workflow.local_exec and not {"mem", "mem_mb"} & set(workflow.global_resources.keys()):
         workflow.register_resource("mem_mb", memory_limit(swap=False) * 3 // 4_000_000)
-    if any(quiet.name == "RULES" for quiet in workflow.output_settings.quiet or ()):
-        logger.addFilter(_is_news)
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    """Neither chatter, nor the echo of a step that has explained its refusal."""
-    message = str(record.msg)
-    is_chatter = message.startswith(("Select jobs to", "Execute ", "Finished jobid"))
-    return not is_chatter and f"returned non-zero exit status {REFUSED}" not in message
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain
@@ -14,7 +15,9 @@ _POOLS = ("OMP", "OPENBLAS", "MKL")  # whose threads a job limits, as in Snakema
 
 
 class Workers:
-    def __init__(self) -> None:
+    def __init__(self, hear: Callable[[str, int, str, float | None], None]) -> None:
+        """`hear` is given a job's log file, and a message's level, its text and any share."""
+        self._hear = hear
         self._idle: dict[int, list[subprocess.Popen[str]]] = defaultdict(list)  # by threads
 
     def run(self, step: str, threads: int, log: str, job: str) -> None:
@@ -25,9 +28,11 @@ class Workers:
             worker = _start(threads)
         with suppress(BrokenPipeError):  # it was killed, as its status will say
             print(json.dumps([step, threads, log]), job, sep="\n", file=worker.stdin, flush=True)
-        if worker.stdout.readline():
-            self._idle[threads].append(worker)
-            return
+        for line in worker.stdout:
+            if line == "\n":
+                self._idle[threads].append(worker)
+                return
+            self._hear(log, *json.loads(line))
         worker.communicate()
         if worker.returncode:
             raise subprocess.CalledProcessError(worker.returncode, step)
