@@ -2,6 +2,7 @@ from misrank.analysis.tables import CURVES, ROWS, TABLES as EVERY_TABLE
 from misrank.core.interventions import INTERVENTIONS
 from misrank.discovery.registry import METHODS
 from misrank.paper.greater_than import VARIED_DONORS
+from misrank.report import findings
 from misrank.tasks.frozen import DONORS, SCORED_SPLITS
 from misrank.tasks.registry import SHAPES
 from misrank.workflow import drawings
@@ -76,6 +77,11 @@ def tables_of(writer):
         for name, own in EVERY_TABLE.items()
         if own.rule == writer
     }
+
+
+def drawn(stem, *description, **labels):
+    """A figure's two files."""
+    return {"figure": shown(f"{stem}.png", *description, **labels), "pdf": RESULTS / f"{stem}.pdf"}
 
 
 def shown(path, caption, category, **labels):

@@ -42,7 +42,7 @@ use rule step as write_curves with:
         **curves.inputs(),
     output:
         **tables_of("write_curves"),
-        texts=RESULTS / "tasks/curves.json",
+        accounts=RESULTS / "tasks/curves.json",
     params:
         settings=curves.table_settings(),
 
@@ -52,8 +52,8 @@ use rule step as plot_curves with:
     input:
         curves=TABLES / "curves.csv",
     output:
-        figure=shown(
-            "figures/curves/{task}/{intervention}.png",
+        **drawn(
+            "figures/curves/{task}/{intervention}",
             "plot_curves",
             "Size curves",
             task="{task}",

@@ -24,6 +24,6 @@ use rule step as write_verdicts with:
         | study.control_files(JUDGED),
     output:
         **tables_of("write_verdicts"),
-        texts=RESULTS / "tasks/verdicts.json",
+        accounts=RESULTS / "tasks/verdicts.json",
     params:
         settings=study.judging_settings(JUDGED),

@@ -20,6 +20,7 @@ use rule step as plot_replication with:
         replication=REPLICATION / "replication.csv",
     output:
         figure=REPLICATION / "replication.png",
+        pdf=REPLICATION / "replication.pdf",
 
 
 use rule freeze_prompts as redraw_prompts with:

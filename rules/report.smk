@@ -1,4 +1,3 @@
-SUMMARISED = ["misranking", "regret", "anchors", "restoration_summary", "restoration_cohort"]
 SEARCHED = study.where(lambda task: task.discovery.methods)
 # What each figure is of, by its path.
 CIRCUIT_FIGURES, GRAPH_FIGURES = (
@@ -10,6 +9,14 @@ CURVE_FIGURES = {
     for task in curves.tasks
     for name in cfg.curves.interventions
 } | GRAPH_FIGURES
+ACCOUNTS = {
+    "circuits_accounts": [RESULTS / "tasks/verdicts.json"] * bool(study.tasks),
+    "curves_accounts": [RESULTS / "tasks/curves.json"] * bool(curves.tasks),
+}
+FINDINGS = {
+    "subjects": [[plan.name, list(plan.subject)] for plan in study.plans.values()],
+    "confidence": cfg.bootstrap.confidence,
+}
 
 
 use rule step as plot_bands with:
@@ -17,8 +24,8 @@ use rule step as plot_bands with:
     input:
         misranking_by_band=TABLES / "misranking_by_band.csv",
     output:
-        figure=shown(
-            "figures/bands/{metric}.png",
+        **drawn(
+            "figures/bands/{metric}",
             "plot_bands",
             "Misranking by edit band",
             metric="{metric}",
@@ -34,10 +41,9 @@ use rule step as plot_scatter with:
         scores=TABLES / "scores.csv",
         misranked_pairs=TABLES / "misranked_pairs.csv",
         misranking=TABLES / "misranking.csv",
-        regret=TABLES / "regret.csv",
     output:
-        figure=shown(
-            "figures/scatter/{task}.png",
+        **drawn(
+            "figures/scatter/{task}",
             "plot_scatter",
             "Faithfulness against quality",
             task="{task}",
@@ -52,9 +58,7 @@ use rule step as plot_methods with:
         misranking=TABLES / "misranking.csv",
         discovery=TABLES / "discovery.csv",
     output:
-        figure=shown(
-            "figures/methods/{metric}.png", "plot_methods", "Discovery methods", metric="{metric}"
-        ),
+        **drawn("figures/methods/{metric}", "plot_methods", "Discovery methods", metric="{metric}"),
     params:
         settings={"titles": study.titles},
 
@@ -64,46 +68,38 @@ use rule step as plot_restoration with:
     input:
         restoration_summary=TABLES / "restoration_summary.csv",
     output:
-        figure=shown(
-            "figures/restoration.png", "plot_restoration", "Context restoration", figure="rates"
-        ),
+        **drawn("figures/restoration", "plot_restoration", "Context restoration", figure="rates"),
 
 
 use rule step as summarise with:
     """Write the short account that ends a run."""
     input:
-        **{name: TABLES / f"{name}.csv" for name in SUMMARISED if study.tasks},
-        texts=[RESULTS / "tasks/verdicts.json"] * bool(study.tasks)
-        + [RESULTS / "tasks/curves.json"] * bool(curves.tasks),
+        **ACCOUNTS,
+        tables=[path for path in ALL_TABLES if path.stem in findings.TABLES],
     output:
         summary=shown("summary.txt", "summary", "Findings", file="summary"),
     params:
-        settings={
-            "metric": study.metrics[0],
-            "titles": study.titles,
-            "weights": {plan.name: plan.weights for plan in study.plans.values()},
-            "seeds": len(cfg.edits.seeds),
-        },
+        settings=FINDINGS,
 
 
 use rule step as write_report with:
-    """Put the findings, figures, tables and worst pairs on one offline page."""
+    """Put the findings, figures and tables on one offline page."""
     input:
-        **study.task_files(study.tasks, "scores", "prompts"),
+        **ACCOUNTS | study.task_files(study.tasks, "scores", "prompts"),
         summary=RESULTS / "summary.txt",
         tables=ALL_TABLES,
-        scatter=expand(rules.plot_scatter.output, task=study.tasks),
-        bands=expand(rules.plot_bands.output, metric=study.metrics if EDITED else []),
-        methods=expand(rules.plot_methods.output, metric=study.metrics if SEARCHED else []),
+        scatter=expand(rules.plot_scatter.output.figure, task=study.tasks),
+        bands=expand(rules.plot_bands.output.figure, metric=study.metrics if EDITED else []),
+        methods=expand(rules.plot_methods.output.figure, metric=study.metrics if SEARCHED else []),
         drawings=list(CIRCUIT_FIGURES),
         curves=list(CURVE_FIGURES),
-        restoration=rules.plot_restoration.output if study.restored_suites else [],
+        restoration=rules.plot_restoration.output.figure if study.restored_suites else [],
     output:
         report=RESULTS / "report.html",
     params:
         settings={
-            "tasks": {key: study[key].labels for key in study.tasks},
-            "titles": study.titles,
+            **FINDINGS,
+            "tasks": {key: study[key].name for key in study.tasks},
             "captions": {
                 study.name(p): own for p, own in (CIRCUIT_FIGURES | CURVE_FIGURES).items()
             },

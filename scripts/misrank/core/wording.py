@@ -17,6 +17,13 @@ def listed(rows: Sequence[int], most: int = 8) -> str:
     return f"row{'s' * (len(rows) > 1)} {some_of(sorted(rows), most)}"
 
 
+def joined(items: Sequence[str], most: int = 8, word: str = "and") -> str:
+    """`a, b and c`."""
+    if len(items) > most or len(items) < 2:
+        return some_of(items, most)
+    return f"{', '.join(items[:-1])} {word} {items[-1]}"
+
+
 def some_of(items: Sequence[object], most: int) -> str:
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + more

@@ -8,39 +8,45 @@ import pandas as pd
 from misrank.analysis.curve_tables import Traced
 from misrank.core.wording import counted, some_of
 from misrank.report.decisions import MOST_PAIRS, answer, donor_words, overall
-from misrank.report.labels import bullets, text_table, wrap
+from misrank.report.findings import Account
+from misrank.report.grids import AREAS
+from misrank.report.labels import bullets, few, text_table, wrap
 from misrank.scoring.sweep import LISTED
 
-# Each under the ranking with which MIB reports it.
-_SHOWN = {
-    "CPR": ("cpr", "signed"),
-    "CMD": ("cmd", "magnitude"),
-    "CPR over log p": ("cpr_log", "signed"),
-    "CMD over log p": ("cmd_log", "magnitude"),
-}
 _MOST_CURVES = 6  # whose Q is shown at each size
 _BY_Q = {"agrees": "the same", "misranks": "THE OPPOSITE"}
 
 
 def curve_text(found: Traced, titles: Mapping[str, str]) -> str:
-    """`titles` names every curve and point."""
+    """All of it, for the library. `titles` names every curve and point."""
+    own, shown = account(found, titles), _shown(found)
+    points, areas = shown["curves"], shown["areas"]
+    parts = [*map(wrap, own.answers), *_sizes(points, found, titles)]
+    if len(areas) and areas["cpr"].notna().any():
+        parts += [*_areas(areas, found, titles), *_gaps(shown["area_gaps"], titles)]
+    notes = bullets(filter(None, [few(points["prompts"].iloc[0]), *own.notes]))
+    return "\n\n".join(filter(None, [*parts, notes])) + "\n"
+
+
+def account(found: Traced, titles: Mapping[str, str]) -> Account:
+    if (everything := pd.DataFrame(found.tables["curves"])).empty:
+        return Account()
+    shown = _shown(found)
+    notes = [*_notes(everything, shown["curves"], shown["areas"], titles), *found.prompts.notes]
+    return Account(list(_answers(found, shown["areas"], titles)), (), notes)
+
+
+def _shown(found: Traced) -> dict[str, pd.DataFrame]:
+    """The tables under resampling and one metric."""
     tables = {name: pd.DataFrame(rows) for name, rows in found.tables.items()}
-    if (everything := tables["curves"]).empty:
-        return "No search got down to any of the sizes. Raise its limit, or add larger shares.\n"
-    metric = "ld" if (everything["metric"] == "ld").any() else "kl"
+    metric = "ld" if (tables["curves"]["metric"] == "ld").any() else "kl"
     metric = "pd" if found.prompts.semantic_agreement else metric
-    shown = {
+    return {
         name: own[(own["intervention"] == "resample") & (own["metric"] == metric)]
         if "metric" in own
         else own
         for name, own in tables.items()
     }
-    points, areas = shown["curves"], shown["areas"]
-    parts = [*map(wrap, _answers(found, areas, titles)), *_sizes(points, found, titles)]
-    if len(areas) and areas["cpr"].notna().any():
-        parts += [*_areas(areas, found, titles), *_gaps(shown["area_gaps"], titles)]
-    notes = [*_notes(everything, points, areas, titles), *found.prompts.notes]
-    return "\n\n".join(filter(None, [*parts, bullets(notes)])) + "\n"
 
 
 def _answers(found: Traced, areas: pd.DataFrame, titles: Mapping[str, str]) -> Iterator[str]:
@@ -108,10 +114,10 @@ def _areas(areas: pd.DataFrame, found: Traced, titles: Mapping[str, str]) -> Ite
         f"over log p too. In brackets are {found.tracing.standard.confidence:.0%} intervals."
     )
     by_curve = areas.dropna(subset="cpr").set_index(["name", "ranking"]).to_dict("index")
-    for heads in (list(_SHOWN)[:2], list(_SHOWN)[2:]):
+    for heads in (list(AREAS)[:2], list(AREAS)[2:]):
         rows = [["", *heads]]
         for name in dict.fromkeys(name for name, _ in by_curve):  # type: ignore[misc,has-type]
-            own = (_SHOWN[head] for head in heads)
+            own = (AREAS[head] for head in heads)
             rows.append([titles[name], *(_value(by_curve[name, r], area) for area, r in own)])
         yield text_table(rows)
 
@@ -126,7 +132,7 @@ def _gaps(gaps: pd.DataFrame, titles: Mapping[str, str]) -> Iterator[str]:
         a, b = (titles[own[side].iloc[0]] for side in ("first", "second"))
         by_area = own.set_index(["area", "ranking"]).to_dict("index")
         rows = [[f"{a} minus {b}", "gap", "better", "order by Q"]]
-        for head, key in _SHOWN.items():
+        for head, key in AREAS.items():
             row = by_area[key]
             seen = "the same" if row["same_order"] else "the opposite"
             better = {"first": a, "second": b}.get(row["outcome"], "within noise")

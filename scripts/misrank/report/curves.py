@@ -1,20 +1,21 @@
 """Faithfulness and Q against size."""
 
 from collections.abc import Mapping
-from itertools import cycle
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from misrank.report.style import CURVE_STYLES, message_figure, tidy
+from misrank.report.style import TEXT, add_legend, message_figure, new_figure, styles_of, tidy
 from misrank.scoring.sweep import LISTED
 
 _LINES = {"magnitude": ("-", "ranked by magnitude"), "signed": ("--", "ranked by signed score")}
 
 
-def curve_figure(curves: pd.DataFrame, titles: Mapping[str, str], q_level: float) -> Figure:
+def curve_figure(
+    curves: pd.DataFrame, titles: Mapping[str, str], q_level: float, title: str = ""
+) -> Figure:
     """`curves` has one intervention. Q is always under resampling."""
     if curves.empty:
         return message_figure("No search got down to any of the sizes.")
@@ -22,9 +23,10 @@ def curve_figure(curves: pd.DataFrame, titles: Mapping[str, str], q_level: float
     metrics = [m for m in ("ld", "pd", "kl") if (curves["metric"] == m).any()]
     panels = [(m, "faithfulness", f"faithfulness ({m}, {intervention})") for m in metrics]
     panels.insert(1, ("agreement", "q", "quality Q"))
-    figure = Figure(figsize=(9.5, 0.9 + 3.1 * -(-len(panels) // 2)), layout="constrained")
-    grid = figure.subplots(-(-len(panels) // 2), 2, squeeze=False).ravel()
-    styles = dict(zip(titles, cycle(CURVE_STYLES)))
+    rows = -(-len(panels) // 2)
+    figure = new_figure(0.6 + 1.9 * rows + 0.08 * len(titles), title)
+    grid = figure.subplots(rows, 2, squeeze=False).ravel()
+    styles = dict(zip(titles, styles_of(titles.values()), strict=True))
     for axes, (metric, column, label) in zip(grid, panels, strict=True):
         _panel(axes, curves[curves["metric"] == metric], column, styles)
         axes.set_ylabel(label)
@@ -33,19 +35,14 @@ def curve_figure(curves: pd.DataFrame, titles: Mapping[str, str], q_level: float
             axes.set_ylim(-0.03, 1.03)
             axes.yaxis.set_major_formatter("{x:.0%}")
     listed = set(curves[curves["ranking"] == LISTED]["name"])
-    handles = [
-        Line2D([], [], color=colour, marker=marker, ls="" if name in listed else "-")
+    key = {
+        titles[name]: Line2D([], [], color=colour, marker=marker, ls="" if name in listed else "-")
         for name, (colour, marker) in styles.items()
-    ]
-    lines = [own for ranking, own in _LINES.items() if (curves["ranking"] == ranking).any()]
-    handles += [Line2D([], [], color="0.3", ls=style) for style, _ in lines]
-    labels = [*titles.values(), *(label for _, label in lines)]
-    # A label that starts with an underscore would be left out.
-    legend = figure.legend(
-        handles, ["."] * len(labels), loc="outside upper center", ncols=4, frameon=False
-    )
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)
+    }
+    for ranking, (style, label) in _LINES.items():
+        if (curves["ranking"] == ranking).any():
+            key[label] = Line2D([], [], color="0.3", ls=style)
+    add_legend(figure, key)
     return figure
 
 
@@ -57,10 +54,10 @@ def _panel(
         x, y, low, high = own["share"], *(own[column + end] for end in ("", "_low", "_high"))
         if ranking == LISTED:
             axes.vlines(x, low, high, colour, zorder=3)
-            axes.plot(x, y, marker, color=colour, ms=8, mec="black", mew=0.6, zorder=4)
+            axes.plot(x, y, marker, color=colour, ms=6, mec="black", mew=0.6, zorder=4)
         elif ranking == "magnitude":
             axes.fill_between(x, low, high, color=colour, alpha=0.18, lw=0)
-            axes.plot(x, y, color=colour, marker=marker, ms=4)
+            axes.plot(x, y, color=colour, marker=marker, ms=3, lw=1.2)
         else:
             axes.plot(x, y, _LINES[ranking][0], color=colour, lw=1)
     if column == "faithfulness":
@@ -68,7 +65,7 @@ def _panel(
             axes.axhline(anchor, color="0.6", lw=0.8, zorder=1)
         if rows[column].isna().all():
             text = "The intact model is not clearly\nbetter than the empty circuit."
-            axes.text(0.5, 0.5, text, ha="center", va="center", transform=axes.transAxes)
+            axes.text(0.5, 0.5, text, ha="center", va="center", size=TEXT, transform=axes.transAxes)
     kinds = " or ".join(f"{level}s" for level in rows["level"].unique())
     axes.set(xscale="log", xlabel=f"share of the model's {kinds}")
     axes.set_xlim(rows["share"].min() / 1.3, rows["share"].max() * 1.3)

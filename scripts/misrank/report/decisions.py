@@ -8,6 +8,7 @@ from misrank.analysis.cells import Row
 from misrank.analysis.comparison import Comparison
 from misrank.analysis.decisions import rounded_up
 from misrank.core.wording import counted, some_of
+from misrank.report.opening import led
 from misrank.tasks.files.prompt_file import MAX_ROWS
 from misrank.tasks.splits import BLOCK
 
@@ -24,11 +25,14 @@ def decision_sentences(
     rows.sort(key=lambda row: sorted(map(order.index, (row["first"], row["second"]))))
     parts = [overall(rows, titles, between)] if len(titles) > 2 else []
     for row in rows[:MOST_PAIRS]:
-        sentences = answer(row, titles), _advice(row, found, option), _other(row, titles, found)
-        parts.append(" ".join(filter(None, sentences)))
+        parts.append(f"{answer(row, titles)} {caveat(row, titles, found, option)}".strip())
     if len(rows) > MOST_PAIRS:
         parts.append(f"The table `decisions` has all {len(rows):,} pairs.")
     return parts
+
+
+def caveat(row: Row, titles: Mapping[str, str], found: Comparison, option: Option) -> str:
+    return f"{_advice(row, found, option)} {_other(row, titles, found)}".strip()
 
 
 def donors_sentence(found: Comparison) -> str:
@@ -118,11 +122,7 @@ def _advice(row: Row, found: Comparison, option: Option) -> str:
 
 
 def _led(row: Row, prefix: str, titles: Mapping[str, str]) -> tuple[str, str, str, str]:
-    """The leader, the other, and the lead with its interval, in points."""
-    a, b = titles[row["first"]], titles[row["second"]]
-    gap, low, high = (100 * row[f"{prefix}gap{end}"] for end in ("", "_low", "_high"))
-    if gap < 0:
-        a, b, gap, low, high = b, a, -gap, -high, -low
+    a, b, gap, low, high = led(row, titles, prefix)
     return a, b, f"{gap:.1f}", f"between {low:z.1f} and {high:z.1f}"
 
 

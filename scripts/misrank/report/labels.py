@@ -11,17 +11,31 @@ from misrank.discovery.registry import METHODS
 from misrank.storage.plain import plain_text
 
 METHOD_TITLES = {
-    "edit": "edit",
+    "edit": "edits",
     **{key: own.title for key, own in METHODS.items()},
     "user": "yours",
     "across": "across",
 }
-PAIR_TYPES = {"R-C": "R–C", "C-C": "C–C"}
+SUITE_TITLES = {
+    "human": "Language tasks",
+    "interpbench": "InterpBench",
+    "user": "Your tasks",
+    "all": "All tasks",
+}
+FEW = 50  # prompts in a split, below which the results get a warning
 wrap = partial(fill, width=96, break_long_words=False, break_on_hyphens=False)
 
 
 def bullets(notes: Iterable[str]) -> str:
     return "\n".join(wrap(note, initial_indent="- ", subsequent_indent="  ") for note in notes)
+
+
+def few(*counts: int) -> str:
+    """The warning for a small sample, given its validation and test prompts, or all of them."""
+    sizes = "{} validation and {} test" if len(counts) == 2 else "{}"
+    return f"With only {sizes.format(*counts)} prompts, every result is noisy." * (
+        min(counts) < FEW
+    )
 
 
 def task_label(title: str, weights: str) -> str:

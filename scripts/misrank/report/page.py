@@ -1,75 +1,87 @@
 """report.html: one file that needs no network."""
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
 from misrank.analysis.tables import SECTIONS
+from misrank.report import explorer as explorer_module
+from misrank.report.explorer import Explorer
+from misrank.report.findings import Finding, Findings
+from misrank.report.readable import readable
+from misrank.report.style import EMPTY
 
-MAX_ROWS = 300  # of a table on the page; the CSV file has them all
-_TEMPLATE = Path(__file__).with_suffix(".html").read_text("utf-8")
+_TEMPLATE, _SCRIPT = (
+    Path(source).with_suffix(".html").read_text("utf-8")
+    for source in (__file__, explorer_module.__file__)
+)
 # The kind of figure that a section shows, and what each is of.
 _FIGURES = {
     "Decisions": ("drawings", "{}"),
     "Size curves": ("curves", "{}"),
-    "Misranking": ("scatter", "faithfulness against quality, on {}"),
-    "Controlled edits": ("bands", "misranking by edit band, for {}"),
+    "Misranking": ("scatter", "faithfulness against quality, {}"),
+    "Controlled edits": ("bands", "misranking by how much was edited, for {}"),
     "Discovery": ("methods", "the methods side by side, for {}"),
     "Restoration": ("restoration", "the repair rate beside both controls"),
 }
 
 
 def page(
-    summary: str,
-    tables: Mapping[str, pd.DataFrame],
+    findings: Findings,
+    explorer: Explorer,
     provenance: Mapping[str, object],
     figures: Mapping[str, Sequence[Path]],
     titles: Mapping[Path, str],
-    worst: Mapping[str, Sequence[Mapping[str, Any]]],
 ) -> str:
     """`figures` holds the files of each kind, and `titles` what each is of, if not its name."""
-    stages = []
-    for title, section in SECTIONS.items():
-        shown = [
-            _table(name, tables[name]) | {"caption": own.caption, "provenance": provenance[name]}
+    sections = []
+    for key, section in SECTIONS.items():
+        tables = [
+            readable(name, findings.tables[name], findings.subjects, explorer.name)
+            | {"name": name, "caption": own.caption, "provenance": provenance[name]}
             for name, own in section.items()
-            if name in tables and not tables[name].empty
+            if len(findings.tables.get(name, ()))
         ]
-        kind, subject = _FIGURES.get(title, ("", ""))
+        kind, subject = _FIGURES.get(key, ("", ""))
         images = [
-            (
-                subject.format(titles.get(path, path.stem)),
-                b64encode(path.read_bytes()).decode(),
-            )
+            (subject.format(titles.get(path, path.stem)), b64encode(picture).decode())
             for path in figures.get(kind, ())
+            if EMPTY.encode() not in (picture := path.read_bytes())
         ]
-        if shown or images:
-            stages.append({"title": title, "tables": shown, "figures": images})
+        if (tables := [table for table in tables if table["total"]]) or images:
+            answers = list(_answers(findings, key))
+            sections.append({"key": key, "answers": answers, "tables": tables, "figures": images})
+    shown = [_shown(finding, explorer) for finding in findings]
+    cells = [[cell["listing"] for cell in finding["cells"].values()] for finding in shown]
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    worst = {task: pairs for task, pairs in worst.items() if pairs}
-    return environment.from_string(_TEMPLATE).render(summary=summary, stages=stages, worst=worst)
+    return environment.from_string(_TEMPLATE).render(
+        findings=shown,
+        notes=findings.notes,
+        subjects=findings.subjects,
+        sections=sections,
+        data={"cells": cells, "pairs": explorer.pairs},
+        script=_SCRIPT,
+    )
 
 
-def _table(name: str, table: pd.DataFrame) -> dict[str, Any]:
-    if name == "misranked_pairs":  # so that the rows that are cut are the least telling
-        table = table.sort_values("deficit_pp", ascending=False, kind="stable")
-    elif name == "misranking":
-        table = table.sort_values("metric", key=lambda own: own != own.iloc[0], kind="stable")
-    if (table["weights"] != "published").any():  # a stand-in's label must not scroll out of sight
-        table = table[["weights", *table.columns.drop("weights")]]
-    rows = [list(map(_cell, row)) for row in table.head(MAX_ROWS).itertuples(index=False)]
-    return {"name": name, "columns": list(table.columns), "rows": rows, "total": len(table)}
+def _shown(finding: Finding, explorer: Explorer) -> dict[str, Any]:
+    cells = {
+        key: {"place": place, "mark": mark, "listing": explorer.listing(finding.kind, mark.rows)}
+        for place, (key, mark) in enumerate(finding.grid.items())
+    }
+    metrics, interventions = (list(dict.fromkeys(key[i] for key in cells)) for i in (0, 1))
+    return vars(finding) | {"cells": cells, "metrics": metrics, "interventions": interventions}
 
 
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() else f"{value:.4g}"
-    return str(value) if len(str(value)) <= 120 else f"{str(value)[:117]}…"
+def _answers(findings: Findings, section: str) -> Iterator[str]:
+    if section == "Restoration":
+        yield from findings.repairs
+    kind = {"Decisions": "circuits", "Size curves": "curves"}.get(section, "")
+    for task, account in findings.accounts.get(kind, {}).items():
+        label = f"{findings.subjects[task].label}: " * (len(findings.subjects) > 1)
+        yield from (label * (not place) + own for place, own in enumerate(account.answers))

@@ -1,18 +1,17 @@
-"""Faithfulness against quality, with a line through each misranked pair."""
-
-from textwrap import wrap
+"""Faithfulness against quality."""
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from misrank.report.labels import METHOD_TITLES, task_label
-from misrank.report.style import METHOD_STYLES, ORANGE, RED, tidy
+from misrank.report.style import METHOD_STYLES, MISRANKED, TEXT, add_legend, new_figure, tidy
 
-_LINES = {"C-C": (ORANGE, "misranked C–C pair"), "R-C": (RED, "misranked R–C pair")}
+_MOST_LINES = 3  # in a panel, or they would hide the points
+_MOST_NAMED = 24
 
 
 def scatter_figure(
@@ -21,56 +20,69 @@ def scatter_figure(
     scores: pd.DataFrame,
     misranked_pairs: pd.DataFrame,
     misranking: pd.DataFrame,
-    regret: pd.DataFrame,
 ) -> Figure:
     """One task's tables in; a row a metric and a column an intervention out."""
-    regret = regret.reindex(columns=["method", "intervention", "metric", "regret_pp"])  # if empty
-    points = scores[scores["split"] == "validation"].merge(circuits[["circuit", "method", "q"]])
+    named = circuits["name"].notna() & (circuits["method"] == "user")
+    circuits = circuits.assign(number=circuits["q"][named].rank(method="first", ascending=False))
+    points = scores[scores["split"] == "validation"].merge(circuits.drop(columns="weights"))
     interventions, metrics = points["intervention"].unique(), points["metric"].unique()
-    figure = Figure(figsize=(10.5, 1.2 + 2.5 * len(metrics)), layout="constrained")
+    key = _key(circuits, len(misranked_pairs) > 0)
+    label = task_label(title, circuits["weights"].iloc[0])
+    height = 1 + 1.25 * len(metrics) + 0.08 * len(key)
+    figure = new_figure(height, f"{label}: a score that can be trusted rises to the right")
     grid = figure.subplots(len(metrics), len(interventions), squeeze=False, sharex=True)
+    misranking = misranking[~misranking["method"].isin(["all", "across"])]
     for (row, column), axes in np.ndenumerate(grid):
         metric, intervention = metrics[row], interventions[column]
-        own, failures, cells, costs = (
+        own, failures, cells = (
             table[(table["metric"] == metric) & (table["intervention"] == intervention)]
-            for table in (points, misranked_pairs, misranking, regret)
+            for table in (points, misranked_pairs, misranking)
         )
-        _panel(axes, own, failures)
-        axes.set_title(f"{metric}, {intervention}: {_caption(cells, costs)}", fontsize=9, y=1)
-        if column == 0:
-            axes.set_ylabel(f"faithfulness F ({metric})")
-        if row == len(metrics) - 1:
-            axes.set_xlabel("held-out quality Q (%)")
-    label = task_label(title, circuits["weights"].iloc[0])
-    figure.suptitle(f"{label}: a line that falls to the right is a misranked pair", fontsize=13)
-    handles, _ = grid[0, 0].get_legend_handles_labels()
-    handles += [Line2D([], [], color=colour, label=name) for colour, name in _LINES.values()]
-    figure.legend(handles=handles, loc="outside lower center", ncols=8, frameon=False)
+        _panel(axes, own, failures[failures["method"] != "across"])
+        axes.set(ylabel=f"{metric} score" * (not column))
+        counts = f"{cells['misranked'].sum():,} of {cells['pairs'].sum():,} misranked"
+        parts = [f"under {intervention}"] * (not row) + [counts] * bool(cells["pairs"].sum())
+        tidy(axes, title="\n".join(parts))
+    grid[-1, len(interventions) // 2].set_xlabel("quality Q on held-out prompts (%)", size=TEXT)
+    add_legend(figure, key)
     return figure
 
 
-def _caption(cells: pd.DataFrame, regret: pd.DataFrame) -> str:
-    cells = cells[cells["method"] != "all"]
-    noise = (cells["noise_rate"] * cells["pairs"]).sum()
-    costs = [
-        f"{METHOD_TITLES[row['method']]}\xa0{row['regret_pp']:z.1f}"
-        for row in regret.to_dict("records")
-    ]
-    counts = f"{cells['misranked'].sum()} misranked, noise {noise:.1f}"
-    return "\n".join([counts, *wrap("regret in points: " + ", ".join(costs) if costs else "", 46)])
+def _key(circuits: pd.DataFrame, has_lines: bool) -> dict[str, Artist]:
+    key: dict[str, Artist] = {}
+    for row in circuits[circuits["number"] <= _MOST_NAMED].sort_values("number").to_dict("records"):
+        key[f"{row['number']:.0f}: {row['name']}"] = Line2D(
+            [], [], marker="o", ls="", c="k", mfc="w"
+        )
+    for method, own in circuits[~(circuits["number"] <= _MOST_NAMED)].groupby("method", sort=False):
+        if method == "reference":
+            name = own["name"].fillna("the reference").iloc[0]
+            key[name] = Line2D([], [], color="black", marker="*", ms=8, ls="")
+        else:
+            colour, marker = METHOD_STYLES[str(method)]
+            key[METHOD_TITLES[str(method)]] = Line2D([], [], c=colour, marker=marker, ms=4, ls="")
+    if has_lines:
+        key["the costliest misrankings"] = Line2D([], [], color=MISRANKED, lw=1.2)
+    return key
 
 
 def _panel(axes: Axes, points: pd.DataFrame, failures: pd.DataFrame) -> None:
-    for pair_type, (colour, _) in _LINES.items():
-        pairs = failures[failures["pair_type"] == pair_type]
-        ends = pairs[["q_worse", "f_worse", "q_better", "f_better"]].to_numpy(float)
-        segments = ends.reshape(-1, 2, 2) * [100, 1]
-        alpha = min(0.9, 4 / np.sqrt(len(pairs) + 1))  # so that a thousand lines don't hide all
-        axes.add_collection(LineCollection(list(segments), colors=colour, alpha=alpha, lw=0.9))
-    for method, (colour, marker) in METHOD_STYLES.items():
-        if len(rows := points[points["method"] == method]):
-            label = METHOD_TITLES[method]
-            axes.plot(100 * rows["q"], rows["score"], marker, color=colour, ms=3.5, label=label)
-    rows = points[points["method"] == "reference"]
-    axes.plot(100 * rows["q"], rows["score"], "k*", ms=12, mec="white", label="reference")
-    tidy(axes)
+    for pair in (
+        failures.nlargest(_MOST_LINES, "deficit_pp").to_dict("records") if len(failures) else ()
+    ):
+        x = 100 * pair["q_worse"], 100 * pair["q_better"]
+        axes.plot(x, (pair["f_worse"], pair["f_better"]), color=MISRANKED, lw=1.2)
+    named = points["number"] <= _MOST_NAMED
+    for method, rows in points[~named].groupby("method", sort=False):
+        if method == "reference":
+            axes.plot(100 * rows["q"], rows["score"], "k*", ms=10, mec="w", mew=0.5, zorder=3)
+        else:
+            colour, marker = METHOD_STYLES[str(method)]
+            axes.plot(100 * rows["q"], rows["score"], marker, color=colour, ms=3, mew=0)
+    for q, score, number in points[named][["q", "score", "number"]].to_numpy():
+        axes.plot(100 * q, score, "wo", ms=9, mec="black", mew=0.7, zorder=4)
+        axes.text(
+            100 * q, score, f"{number:.0f}", ha="center", va="center_baseline", size=6.5, zorder=5
+        )
+    axes.margins(0.13)
+    axes.locator_params(nbins=4)

@@ -1,13 +1,12 @@
-"""The look that the figures share."""
+"""The look that the figures share. Each colour has one meaning in all of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from itertools import cycle
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 import matplotlib
-import numpy as np
-import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -16,45 +15,66 @@ from misrank.report.labels import METHOD_TITLES
 
 matplotlib.rcParams["text.parse_math"] = False  # a $ in a task's name stays text
 
-# Okabe and Ito's colours, which stay apart under colour blindness, each with a marker of its own.
-BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
-SKY, NOISE = "#56B4E9", "0.82"
-_INTERVENTIONS = [(BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (PURPLE, "v"), (RED, "D")]
-_POOLS = [("0.45", "o"), (BLUE, "s"), (SKY, "D"), (GREEN, "^"), (PURPLE, "v"), ("#5B2C83", "P")]
-INTERVENTION_STYLES = dict(zip(INTERVENTIONS, cycle(_INTERVENTIONS)))
+WIDTH, TEXT = 5.5, 8  # a conference paper's column in inches, and its small print in points
+EMPTY = "misrank: nothing to show"  # in such a figure's metadata
+
+# From Okabe and Ito's and Paul Tol's palettes, which stay apart under colour blindness.
+MISRANKED, DARK, GREY, LIGHT = "#D55E00", "0.2", "0.55", "0.82"
+_INTERVENTIONS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7"]
+_POOLS = [(GREY, "o"), ("#332288", "s"), ("#AA4499", "D"), ("#999933", "^"), ("#882255", "v")]
+_OWN = [("#35978F", "o"), ("#8C510A", "X"), ("#CC6677", "P"), ("#88CCEE", "h"), (DARK, "<")]
+INTERVENTION_COLOURS = dict(zip(INTERVENTIONS, cycle(_INTERVENTIONS)))
 METHOD_STYLES = dict(zip(METHOD_TITLES, cycle(_POOLS)))
-OWNER_COLOURS = [BLUE, RED, "0.6"]  # only in the first circuit, only in the second, and in both
-CURVE_STYLES = [(BLUE, "o"), (RED, "s"), (GREEN, "^"), (ORANGE, "X"), (PURPLE, "v"), ("0.2", "P")]
 
 
-def message_figure(text: str) -> Figure:
-    """In place of a figure with nothing to show."""
-    figure = Figure(figsize=(7, 1))
-    figure.text(0.5, 0.5, text, ha="center", size=13)
+def styles_of(titles: Iterable[str]) -> list[tuple[str, str]]:
+    """A colour and a marker for each: a method's own, or the next of those for users' circuits."""
+    known, own = {METHOD_TITLES[key]: style for key, style in METHOD_STYLES.items()}, cycle(_OWN)
+    return [known.get(title) or next(own) for title in titles]
+
+
+def new_figure(height: float, title: str = "") -> Figure:
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    if title:
+        figure.suptitle(title, size=TEXT + 2, wrap=True)
     return figure
 
 
-def rate_bars(axes: Axes, series: Sequence[tuple[pd.DataFrame, str, str]]) -> None:
-    """Side by side, for each rows, colour and label: `rate` in per cent, with its interval.
-
-    A `noise_rate` is hatched over its bar.
-    """
-    width = 0.78 / len(series)
-    for index, (rows, colour, label) in enumerate(series):
-        x = np.arange(len(rows)) + width * (index - (len(series) - 1) / 2)
-        axes.bar(x, 100 * rows["rate"], width - 0.02, color=colour, edgecolor=colour, label=label)
-        axes.vlines(x, 100 * rows["rate_low"], 100 * rows["rate_high"], "0.2", lw=1)
-        if "noise_rate" in rows:
-            hatching = {"fill": False, "hatch": "/////", "ec": "0.25", "lw": 0.5}
-            axes.bar(x, 100 * rows["noise_rate"], width - 0.02, label="noise rate", **hatching)  # type: ignore[arg-type]
+def message_figure(text: str) -> Figure:
+    """In place of a figure with nothing to show. The report leaves it out."""
+    figure = new_figure(0.6, text)
+    figure.set_label(EMPTY)
+    return figure
 
 
-def tidy(axes: Axes, grid: Literal["both", "y"] = "both") -> None:
+def add_legend(figure: Figure, entries: Mapping[str, Artist], most_columns: int = 4) -> None:
+    columns = max(1, min(most_columns, 92 // (max(map(len, entries)) + 8)))
+    look: dict[str, Any] = {"ncols": columns, "frameon": False, "fontsize": TEXT}
+    # A label that starts with an underscore would be left out.
+    legend = figure.legend(
+        entries.values(), ["."] * len(entries), loc="outside lower center", **look
+    )
+    for text, label in zip(legend.get_texts(), entries, strict=True):
+        text.set_text(label)
+
+
+def tidy(axes: Axes, grid: Literal["both", "x", "y"] = "both", title: str = "") -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis=grid, color="0.92")
     axes.set_axisbelow(True)
-    axes.tick_params(labelsize=9)
+    axes.tick_params(labelsize=TEXT - 1, length=2, pad=2)
+    axes.set_title(title, size=TEXT, y=1, pad=4)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.label.set_fontsize(TEXT)
+    axes.yaxis.get_offset_text().set_fontsize(TEXT - 1)
 
 
-def save(figure: Figure, path: Path | BinaryIO) -> None:
-    figure.savefig(path, dpi=130, bbox_inches="tight", pad_inches=0.15)
+def save(figure: Figure, *paths: Path | BinaryIO) -> None:
+    """As PDF if a path says so, and otherwise as PNG. The same figure gives the same bytes."""
+    crop = None if figure.get_layout_engine() else "tight"
+    for path in paths:
+        is_pdf = isinstance(path, Path) and path.suffix == ".pdf"
+        metadata = {"CreationDate": None} if is_pdf else {"Comment": figure.get_label()}
+        with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse Type 3 fonts
+            figure.savefig(path, dpi=150 if crop else 200, bbox_inches=crop, metadata=metadata)
+        figure.set_layout_engine("none")  # once is enough

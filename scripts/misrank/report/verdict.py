@@ -12,12 +12,13 @@ from misrank.analysis.pairs import pools
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.inventory import Entry
 from misrank.core.wording import counted, some_of
-from misrank.report.decisions import MOST_PAIRS, Option, decision_sentences, donors_sentence
-from misrank.report.labels import METHOD_TITLES, bullets, text_table, wrap
+from misrank.report.decisions import MOST_PAIRS, Option, caveat, decision_sentences, donors_sentence
+from misrank.report.findings import Account
+from misrank.report.labels import METHOD_TITLES, bullets, few, text_table, wrap
 
 _MOST_CIRCUITS = 6  # whose faithfulness is shown
 _LITTLE_ROOM = 0.2  # in Q
-_WORDS = {"agrees": "agrees", "misranks": "MISRANKS", "undecided": "barely leans"}
+_WORDS = {"agrees": "agrees", "misranks": "MISLEADS", "undecided": "barely leans"}
 _NO_VERDICT = {"same": "the two are the same", "undecided": "Q is not yet decided"}
 
 
@@ -26,23 +27,29 @@ def as_flag(name: str, value: object) -> str:
 
 
 def comparison_text(found: Comparison, option: Option = as_flag) -> str:
-    q = dict(zip(found.scores.circuits, found.scores.q.round(12), strict=True))
-    contests = {row["between"] for row in found.tables["decisions"]}
-    circuits, answers, tables = users_circuits(found.entries), [], []
+    """All of it, for the library."""
+    own, q, tables = account(found, option), _quality(found), []
+    if found.tables["ranking"]:
+        tables = [*_ranking(found, q), *_necessity(found), *_faithfulness(found), *_verdicts(found)]
+    warning = few(*(found.scores.values[split].shape[-1] for split in ("validation", "test")))
+    notes = bullets(filter(None, [warning, *own.notes]))
+    return "\n\n".join(filter(None, [*map(wrap, own.answers), *tables, notes])) + "\n"
+
+
+def _quality(found: Comparison) -> dict[str, float]:
+    return dict(zip(found.scores.circuits, found.scores.q.round(12), strict=True))
+
+
+def account(found: Comparison, option: Option = as_flag) -> Account:
+    q, contests = _quality(found), {row["between"] for row in found.tables["decisions"]}
+    circuits, answers = users_circuits(found.entries), []
     if "circuits" in contests:
         names = sorted(circuits, key=lambda name: -q[circuits[name].identity])
         answers += decision_sentences(found, "circuits", {name: name for name in names}, option)
     elif circuits:
         answers.append(_alone(found.tables["ranking"][0]))
-    if circuits:
-        tables += [
-            *_ranking(found, q),
-            *_necessity(found),
-            *_faithfulness(found),
-            *_verdicts(found),
-        ]
     if "methods" in contests:
-        rows = (row for row in found.tables["decisions"] if row["between"] == "methods")
+        rows = [row for row in found.tables["decisions"] if row["between"] == "methods"]
         methods = dict.fromkeys(row[side] for row in rows for side in ("first", "second"))
         mean = {m: np.mean([q[key] for key in pools(found.entries)[m]]) for m in methods}
         titles = {m: METHOD_TITLES[m] for m in sorted(mean, key=lambda m: -mean[m])}
@@ -53,8 +60,11 @@ def comparison_text(found: Comparison, option: Option = as_flag) -> str:
     if contests:
         answers.append(donors_sentence(found))
     notes = [*_room(found, q), *found.prompts.notes, *(_notes(found, option) if circuits else ())]
-    parts = [*map(wrap, answers), *tables, *filter(None, [bullets(notes)])]
-    return "\n\n".join(parts) + "\n" * bool(parts)
+    by_contest = {"circuits": {name: name for name in circuits}, "methods": METHOD_TITLES}
+    rows = found.tables["decisions"]
+    return Account(
+        answers, [caveat(r, by_contest[r["between"]], found, option) for r in rows], notes
+    )
 
 
 def _alone(row: Row) -> str:

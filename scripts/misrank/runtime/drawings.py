@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from misrank.discovery.record import scored
 from misrank.report.drawing.choice import Side
@@ -27,6 +28,10 @@ def save_drawings(job: Job, sides: Sequence[Side]) -> None:
             for side in sides
         ]
     for place, side in enumerate(sides):
-        save(circuit_figure([side]), job.outputs[f"alone_{place}"])
+        save(circuit_figure([side]), *_files(job, f"alone_{place}"))
         if place:
-            save(circuit_figure([sides[0], side]), job.outputs[f"against_{place}"])
+            save(circuit_figure([sides[0], side]), *_files(job, f"against_{place}"))
+
+
+def _files(job: Job, key: str) -> tuple[Path, Path]:
+    return job.outputs[key], job.outputs[f"{key}_pdf"]

@@ -13,4 +13,4 @@ class Settings(StepSettings):
 def run(job: Job, settings: Settings) -> None:
     table = read_table(job.input("misranking_by_band"))
     figure = band_figure(table, job.wildcards["metric"], settings.titles)
-    save(figure, job.outputs["figure"])
+    save(figure, *job.outputs.values())

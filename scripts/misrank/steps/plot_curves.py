@@ -17,6 +17,5 @@ def run(job: Job, settings: Settings) -> None:
     curves = read_table(job.input("curves"))
     if len(curves := curves[curves["task"] == settings.task]):
         curves = curves[curves["intervention"] == job.wildcards["intervention"]]
-    figure = curve_figure(curves, dict(settings.titles), settings.q_level)
-    figure.supxlabel(settings.title, fontsize=10, color="0.25")
-    save(figure, job.outputs["figure"])
+    figure = curve_figure(curves, dict(settings.titles), settings.q_level, settings.title)
+    save(figure, *job.outputs.values())

@@ -13,4 +13,4 @@ class Settings(StepSettings):
 def run(job: Job, settings: Settings) -> None:
     misranking, discovery = (read_table(job.input(name)) for name in ("misranking", "discovery"))
     figure = method_figure(misranking, discovery, job.wildcards["metric"], settings.titles)
-    save(figure, job.outputs["figure"])
+    save(figure, *job.outputs.values())

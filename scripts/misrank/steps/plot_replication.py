@@ -8,4 +8,4 @@ from misrank.runtime.job import Job, StepSettings
 
 
 def run(job: Job, settings: StepSettings) -> None:
-    save(replication_figure(pd.read_csv(job.input("replication"))), job.outputs["figure"])
+    save(replication_figure(pd.read_csv(job.input("replication"))), *job.outputs.values())

@@ -7,4 +7,4 @@ from misrank.storage.tables import read_table
 
 
 def run(job: Job, settings: StepSettings) -> None:
-    save(restoration_figure(read_table(job.input("restoration_summary"))), job.outputs["figure"])
+    save(restoration_figure(read_table(job.input("restoration_summary"))), *job.outputs.values())

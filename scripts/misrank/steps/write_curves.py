@@ -4,7 +4,7 @@ from misrank.analysis.cells import Row
 from misrank.analysis.curve_tables import trace
 from misrank.analysis.curves import Tracing
 from misrank.core.interventions import Intervention
-from misrank.report.curve_text import curve_text
+from misrank.report.curve_text import account
 from misrank.runtime.job import Job, StepSettings
 from misrank.storage.records import write_record
 from misrank.storage.sweeps import read_sweeps
@@ -23,8 +23,8 @@ class Settings(StepSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    texts = {}
-    tables: dict[str, list[Row]] = {name: [] for name in job.outputs if name != "texts"}
+    accounts = {}
+    tables: dict[str, list[Row]] = {name: [] for name in job.outputs if name != "accounts"}
     for key, task in settings.tasks:
         sweeps = {
             name: {i: read_sweeps(job.inputs[f"{key}_{place}_{i}"]) for i in settings.interventions}
@@ -33,7 +33,7 @@ def run(job: Job, settings: Settings) -> None:
         found = trace(sweeps, job.prompts(f"{key}_prompts").for_curves(), task.tracing)
         for name, rows in found.tables.items():
             tables[name] += [task.labels | row for row in rows]
-        texts[task.labels["task"]] = curve_text(found, dict(task.titles))
+        accounts[task.labels["task"]] = account(found, dict(task.titles))._asdict()
     for name, rows in tables.items():
         write_table(job.outputs[name], rows)
-    write_record(job.outputs["texts"], {"texts": texts})
+    write_record(job.outputs["accounts"], {"accounts": accounts})

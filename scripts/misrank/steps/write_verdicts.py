@@ -2,7 +2,7 @@
 
 from misrank.analysis.cells import Row
 from misrank.analysis.comparison import Judging, compare
-from misrank.report.verdict import comparison_text
+from misrank.report.verdict import account
 from misrank.runtime.job import Job, StepSettings
 from misrank.runtime.results import TaskLabels, read_scored
 from misrank.storage.controls import read_controls
@@ -20,8 +20,8 @@ class Settings(StepSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    texts = {}
-    tables: dict[str, list[Row]] = {name: [] for name in job.outputs if name != "texts"}
+    accounts = {}
+    tables: dict[str, list[Row]] = {name: [] for name in job.outputs if name != "accounts"}
     for key, task in settings.tasks.items():
         further = read_further(path) if (path := job.optional(f"{key}_further")) else {}
         prompts = job.prompts(f"{key}_prompts")
@@ -29,7 +29,7 @@ def run(job: Job, settings: Settings) -> None:
         found = compare(key, *read_scored(job, key), prompts, further, controls, task.judging)
         for name, rows in found.tables.items():
             tables[name] += [task.labels | row for row in rows]
-        texts[task.task] = comparison_text(found)
+        accounts[task.task] = account(found)._asdict()
     for name, rows in tables.items():
         write_table(job.outputs[name], rows)
-    write_record(job.outputs["texts"], {"texts": texts})
+    write_record(job.outputs["accounts"], {"accounts": accounts})

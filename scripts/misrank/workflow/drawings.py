@@ -38,7 +38,8 @@ class Drawings(NamedTuple):
 
     @property
     def outputs(self) -> dict[str, str]:
-        return {key: path for key, path, _ in self.figures}
+        pictures = {key: path for key, path, _ in self.figures}
+        return pictures | {f"{k}_pdf": f"{p.removesuffix('.png')}.pdf" for k, p in pictures.items()}
 
     @property
     def figures(self) -> list[tuple[str, str, str]]:

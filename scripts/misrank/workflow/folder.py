@@ -17,13 +17,16 @@ SET_ASIDE = ".set-aside"
 # What costs time to make. It is checked before each use, and kept in case a setting goes back.
 _STORED = ("models", "tasks", "cohorts")
 # What people read. Discovered circuits are among it too, but only their records can tell them.
+_FIGURES = [
+    *("figures/restoration", "replication/replication"),
+    *(f"figures/{kind}/*" for kind in ("bands", "methods", "scatter")),
+    *(f"figures/{kind}/*/*" for kind in ("circuits", "curves", "graphs")),
+]
 PUBLISHED = [
-    *("summary.txt", "report.html", "figures/restoration.png"),
-    *(f"figures/{kind}/*.png" for kind in ("bands", "methods", "scatter")),
-    *(f"figures/{kind}/*/*.png" for kind in ("circuits", "curves", "graphs")),
+    *("summary.txt", "report.html", "replication/replication.csv"),
+    *(f"{stem}.{ending}" for stem in _FIGURES for ending in ("png", "pdf")),
     *(f"tables/{name}.csv" for name in TABLES),
     *(f"replication/{name}.csv" for name in ("counterfactual_q", "greater_than_samples")),
-    *("replication/replication.csv", "replication/replication.png"),
 ]
 
 

@@ -86,9 +86,9 @@ class Run:
 
 def show_findings(results: Path) -> None:
     print(f"\n{(results / 'summary.txt').read_text(encoding='utf-8')}")
-    print(f"Open {results / 'report.html'} for the figures and more.")
-    tables, records = results / "tables", results / "provenance"
-    print(f"Tables are in {tables}, and how each was made in {records}.\n", flush=True)
+    print(
+        f"Open {results / 'report.html'} for the figures, the tables and their origin.", flush=True
+    )
 
 
 def _check_sources(results: Path, pending: Sequence[Recipe]) -> None:

@@ -10,6 +10,7 @@ from functools import partial
 from subprocess import CalledProcessError
 from typing import Any
 
+import snakemake.cli
 from snakemake.exceptions import SpawnedJobError
 from snakemake.logging import ColorizingTextHandler, logger
 
@@ -35,6 +36,7 @@ def silence() -> None:
         return record.levelno >= logging.ERROR and not is_echo and passes(handler, record)
 
     ColorizingTextHandler.filter = is_news
+    snakemake.cli.print = lambda *_, **__: None  # it announces its profile outside the log
     _QUIET.set(True)
 
 

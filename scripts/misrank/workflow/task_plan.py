@@ -11,12 +11,15 @@ from typing import Any
 from misrank.core.errors import MisrankError
 from misrank.discovery.registry import METHODS
 from misrank.models.sources import is_folder
+from misrank.report.findings import Subject
 from misrank.report.labels import task_label
 from misrank.storage.circuit_files import level_of, locate
 from misrank.tasks.files.prompt_file import read_prompt_file
 from misrank.tasks.files.text import check_file
 from misrank.tasks.registry import TASKS, TaskSpec
 from misrank.workflow.config import Config, Searches, Suite, UserTask
+
+_MODELS = {"gpt2": "GPT-2", "distilgpt2": "DistilGPT-2", "interpbench": "InterpBench's models"}
 
 
 def slug(name: str, shown: str = "") -> str:
@@ -60,6 +63,15 @@ class TaskPlan:
     @property
     def label(self) -> str:
         return task_label(self.spec.title, self.weights)
+
+    @property
+    def subject(self) -> Subject:
+        own = self.user and self.user.task
+        prompts = TASKS[own].title if own else "your prompts" if self.user else self.spec.title
+        model = _MODELS.get(self.spec.model) or Path(self.spec.model).name or self.spec.model
+        if self.weights == "stand-in":
+            model, prompts = "stand-ins for InterpBench's models", self.label
+        return Subject(self.spec.title, self.spec.suite, self.weights, model, prompts)
 
     @property
     def dtype(self) -> str:

@@ -21,7 +21,6 @@ NO_DISCOVERY_PROMPTS = (
     "some rows `discovery` in a `split` column."
 )
 BANK_SHARE = 0.2
-FEW = 50  # prompts in a split, below which the results get a warning
 
 
 def _stratum(prompt: Encoded) -> tuple[int, str]:
@@ -109,13 +108,11 @@ def _finish(
             "Prompts left out for lack of partners of their length and stratum, to be their "
             f"donors and their bank: {len(left_out)}, in {listed(left_out)}."
         )
-    if (smallest := min(map(len, scored))) < 2:
+    if min(map(len, scored)) < 2:
         raise MisrankError(
             f"{path} gives only {sizes} prompts, of {len(prompts)} distinct ones. Give at least a "
             "dozen that are not seen or marked `train`, with several of each length in tokens."
         )
-    if smallest < FEW:
-        notes.append(f"With only {sizes} prompts, every result is noisy.")
     splits = {
         name: _split(name, own, seed, 0 if name == "bank" else donor_draws)
         for name, own in dealt.items()

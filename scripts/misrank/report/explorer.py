@@ -1,0 +1,113 @@
+"""What a click shows: a cell's pairs, and how the two circuits of a pair differ."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from misrank.core.inventory import Entry
+from misrank.report.findings import Findings
+from misrank.report.grids import AREAS
+from misrank.report.labels import METHOD_TITLES
+from misrank.scoring.scores import Scores
+
+PAIRS, PROMPTS, COMPONENTS = 25, 5, 24  # the most that are listed
+_VERDICTS = {"agrees": "agrees", "misranks": "misleads", "undecided": "unclear"}
+_AREAS = {key: title for title, key in AREAS.items()}
+Listing = dict[str, Any]
+
+
+class Scored(NamedTuple):
+    entries: Sequence[Entry]
+    scores: Scores
+    prompts: Sequence[str]  # those of the test split
+
+
+class Explorer:
+    def __init__(self, findings: Findings, scored: Mapping[str, Scored]) -> None:
+        self._subjects, self._scored = findings.subjects, scored
+        self._entries = {
+            (task, entry.circuit.identity): entry
+            for task, own in scored.items()
+            for entry in sorted(own.entries, key=lambda entry: "name" not in entry.origin)[::-1]
+        }
+        self._places: dict[tuple[str, str, str], int] = {}
+        self.pairs: list[Listing] = []  # each one that a listing has pointed to
+
+    def name(self, task: str, identity: str) -> str:
+        if (task, identity) not in self._entries:
+            return identity
+        entry = self._entries[task, identity]
+        origin = [f"{key} {entry.origin[key]}" for key in ("swaps", "seed") if key in entry.origin]
+        method = "edit" if entry.method == "edit" else METHOD_TITLES.get(entry.method, entry.method)
+        return entry.origin.get("name") or ", ".join([method, *origin])
+
+    def listing(self, kind: str, rows: pd.DataFrame) -> Listing:
+        """Each row has its cells, and the place of its pair among `pairs`."""
+        several = len(rows) and rows["task"].nunique() > 1
+        listed: list[tuple[dict[str, str], int | None]] = []
+        for row in rows.head(PAIRS).to_dict("records"):
+            cells = {"Task": self._subjects[row["task"]].label} if several else {}
+            if kind == "curves":
+                listed.append((cells | _of_curves(row), None))
+                continue
+            names = [self.name(row["task"], row[side]) for side in ("better", "worse")]
+            cells |= {
+                "Higher Q": names[0],
+                "Lower Q": names[1],
+                "Gap in Q (points)": f"{row.get('deficit_pp', 100 * row.get('q_gap', 0)):.1f}",
+                "Their scores": f"{row['f_better']:z.3f} and {row['f_worse']:z.3f}",
+            }
+            if kind == "circuits":
+                cells["The score"] = _VERDICTS[row["verdict"]]
+            else:
+                cells["Beyond noise"] = "yes" if row["supported"] else "no"
+            listed.append((cells, self._place(row["task"], row["better"], row["worse"])))
+        return {
+            "headings": list(listed[0][0]) if listed else [],
+            "rows": [(list(cells.values()), place) for cells, place in listed],
+            "total": len(rows),
+        }
+
+    def _place(self, *key: str) -> int:
+        task, better, worse = key
+        if key not in self._places:
+            self._places[task, better, worse] = len(self.pairs)
+            self.pairs.append(self._pair(task, better, worse))
+        return self._places[task, better, worse]
+
+    def _pair(self, task: str, *both: str) -> Listing:
+        _, scores, prompts = self._scored[task]
+        q = scores.q_by_prompt[[scores.circuits.index(identity) for identity in both]]
+        gap = q[0] - q[1]
+        order = np.lexsort((-gap, -np.abs(gap)))[:PROMPTS]
+        a, b = (self._entries[task, identity].circuit for identity in both)
+        sides = []
+        for own, other, by_prompt in ((a, b, q[0]), (b, a, q[1])):
+            only = sorted(set(own.components) - set(other.components))
+            sides.append(
+                {
+                    "name": self.name(task, own.identity),
+                    "facts": f"Q {by_prompt.mean():.1%}. {len(only):,} of its {len(own):,} "
+                    f"{own.level}s are not in the other" + (":" if only else "."),
+                    "components": only[:COMPONENTS] + ["…"] * (len(only) > COMPONENTS),
+                }
+            )
+        return {
+            "sides": sides,
+            "differing": f"{(gap != 0).sum():,} of the {len(gap):,}",
+            "prompts": [[prompts[i], *(f"{x:.0%}" for x in q[:, i])] for i in order if gap[i]],
+        }
+
+
+def _of_curves(row: Mapping[Any, Any]) -> dict[str, str]:
+    first, second = (METHOD_TITLES.get(row[side], row[side]) for side in ("first", "second"))
+    return {
+        "Curves": f"{first} minus {second}",
+        "Area": _AREAS[row["area"], row["ranking"]],
+        "Gap in it": "{gap:z.3f} ({gap_low:z.3f} to {gap_high:z.3f})".format_map(row),
+        "It prefers": {"first": first, "second": second}.get(row["outcome"], "neither"),
+        "Gap in mean Q (points)": f"{100 * row['q_gap']:z.1f}",
+        "The area": _VERDICTS[row["verdict"]],
+    }
