@@ -64,7 +64,10 @@ def test_the_tutorial(installed, tiny_export, tmp_path):
         for line in re.findall(r"(?m)^misrank (compare .*)", manual)
     )
     assert cli.parser().parse_args(map(str, third)).task == "ioi"  # test_library.py runs its like
-    verdict = installed(folder, *first, warm=True).stdout
+    done = installed(folder, *first, warm=True)
+    verdict, everything = done.stdout, done.stdout + done.stderr
+    assert everything.count("\n") <= 45 and not re.search("[\r\x1b]|profile|rule ", everything)
+    assert re.search(r"only \d+ validation and \d+ test prompts", " ".join(verdict.split()))
     ranking = pd.read_csv(folder / "verdict/tables/ranking.csv")
     assert sorted(ranking["name"]) == ["with_inhibition.txt", "without_movers.txt"]
     assert f"{ranking['q'][0]:.1%}" in verdict and "assumes that the prompts are new" in " ".join(

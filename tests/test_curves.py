@@ -191,7 +191,7 @@ def test_the_command_runs_methods_and_reruns_only_what_changes(project):
     command = "curve --model best --prompts prompts.csv --out c --shares 0.3 0.6 1 --methods eap"
     output = project.misrank(*command.split(), "--circuits", "<b> & {x}.json", "circuits/a.txt")
     out = project.folder / "c"
-    assert "Averaged over the sizes" in output and project.audit("c/report.html") == 0
+    assert "averaged over circuit sizes" in output and project.audit("c/report.html") == 0
     page = (out / "report.html").read_text()
     assert page.count("<img") == 1 + 3 + 2 and "<b> &" not in page
 

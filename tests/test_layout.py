@@ -87,10 +87,8 @@ def test_a_new_intervention_table_and_method_each_take_their_code_and_one_line(t
     tasks["found"] |= {"methods": ["half"], "reference": "circuits/c.txt"}
     project.configure(tasks=["found"], user_tasks=tasks, edits={"seeds": [1], "bands": [0.5]})
     output = project.snakemake(PYTHONPATH=str(package.parent))
-    assert (
-        re.search(r"resample +noise +mean +noise +zero +noise +nought", output)
-        and "\nHalf " in output
-    )
+    assert re.search(r"resample +mean +zero +nought", output)
     scores = pd.read_csv(project.folder / "results/tables/scores.csv").set_index("intervention")
     assert list(scores.loc["nought", "score"]) == list(scores.loc["zero", "score"])
-    assert "sizes.csv</b>: How many." in (project.folder / "results/report.html").read_text()
+    page = (project.folder / "results/report.html").read_text()
+    assert "Table: How many." in page and "<td>Half</td>" in page

@@ -1,5 +1,6 @@
 """`misrank.compare` and `Circuit.load`, against the command and the dense executor."""
 
+import html
 import json
 import shutil
 from contextlib import chdir
@@ -41,7 +42,8 @@ def assert_the_commands(result, out, from_a_frame=False):
         if name == "prompt_rows" and from_a_frame:
             table["row"] -= 1  # a file's first row is its header
         pd.testing.assert_frame_equal(getattr(result, name), table, atol=1e-5, obj=name)
-    assert str(result).partition("\n\n")[0] in (out / "summary.txt").read_text()
+    answer = " ".join(str(result).partition("\n\n")[0].split())
+    assert f"<p>{answer}</p>" in html.unescape((out / "report.html").read_text())
 
 
 def dense_agreement(model, circuit, split):

@@ -212,7 +212,9 @@ def test_a_cohort_without_any_case_is_reported(copy):
     )
     output = copy.snakemake()
     assert "interpbench (stand-in): 0 of the 8 cases wanted could be found" in output
-    assert "Case 25 (stand-in)" in output and "report.html for the figures" in output
+    assert (
+        "Case 25 (stand-in)" in " ".join(output.split()) and "report.html for the figures" in output
+    )
     assert copy.table("restoration").empty and "flipped" in copy.table("restoration")
     assert copy.table("restoration_cohort")["shortfall"].tolist() == [4, 2, 2]
 

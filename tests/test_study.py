@@ -156,7 +156,7 @@ def test_a_stand_in_is_labelled_and_never_pooled_with_published_models(study):
         assert "task" not in table or set(table.query("task == 'case_25'")["weights"]) == {
             "stand-in"
         }
-    summary = (study.results / "summary.txt").read_text()
+    summary = " ".join((study.results / "summary.txt").read_text().split())
     assert summary.count("Case 25") == summary.count("Case 25 (stand-in)") > 0
 
 
@@ -324,11 +324,15 @@ def test_every_cache_has_a_version_and_named_axes(study):
             file.visititems(check)
 
 
-def test_the_summary_shows_the_tables_rates(study):
-    labels = "task == 'acronym' and pair_type == 'C-C' and metric == 'kl' and method == 'edit'"
-    lines = (study.results / "summary.txt").read_text().partition("\nAcronym")[2].splitlines()
-    for cell in study.table("misranking").query(labels).itertuples():
-        assert re.search(rf"{cell.rate:.1%} +\(\d+\) +{cell.noise_rate:.1%}", lines[1])
+def test_the_summary_shows_the_tables_counts(study):
+    cells = study.table("misranking").query("suite == 'human' and task == 'all'")
+    cells = cells[~cells["method"].isin(["all", "across"])]
+    lines = (study.results / "summary.txt").read_text().splitlines()
+    assert len(lines) < 28 and lines[0].startswith("With GPT-2 on ")
+    for metric, own in cells.groupby("metric"):
+        counts = own.groupby("intervention", sort=False)[["misranked", "pairs"]].sum()
+        (line,) = (line for line in lines if line.startswith(f"{metric}  "))
+        assert re.findall(r"\d+/\d+", line) == [f"{a}/{b}" for a, b in counts.to_numpy()]
 
 
 def test_the_figures_are_drawn(study):

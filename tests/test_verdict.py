@@ -58,7 +58,7 @@ def test_agrees_misranks_and_barely_leans():
         True,
         False,
     ]
-    assert "kl agrees MISRANKS barely leans" in text and "kl a 1.000 -1.000 -0.100" in text
+    assert "kl agrees MISLEADS barely leans" in text and "kl a 1.000 -1.000 -0.100" in text
     assert "Q on the model's 4 mistakes" in text and "which here are other prompts" in text
     assert "differ in size" in text and "assumes that the prompts are new" in text
     assert "assumes" not in compare(q[:2], seen=True)[1]

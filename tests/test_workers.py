@@ -2,10 +2,14 @@
 
 import json
 import subprocess
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from misrank.workflow import workers
+from misrank.workflow.display import Display
+from misrank.workflow.forecast import Forecast, Work
 
 
 @pytest.fixture
@@ -51,3 +55,27 @@ def test_a_worker_is_used_again_until_it_fails_or_dies(tmp_path, started):
     pool.close()
     assert [process.poll() for process in started] == [1, -9, 0]
     assert sorted(path.stem for path in tmp_path.glob("*.txt")) == list("abdf")
+
+
+def forecast_of(count, cores):
+    jobs = {f"job{i}": Work("scoring circuits", "one kind", lambda: None) for i in range(count)}
+    return Forecast(jobs, cores)
+
+
+def test_the_forecast_goes_by_the_jobs_that_have_run():
+    forecast = forecast_of(9, cores=2)
+    forecast.started |= {"job0": 0, "job1": 0}
+    forecast.shares["job1"] = 0.5
+    forecast.finish("job0", 10)
+    # They take 10 and 20 s. Half of the second is left, and seven more of 15 s.
+    assert forecast.seconds_left(10) == (10 + 7 * 15) / 2
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_only_a_terminal_is_redrawn(is_terminal, monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", str(int(is_terminal)))
+    monkeypatch.setenv("TERM", "xterm")
+    display = Display(forecast_of(3, cores=1), quiet=True)
+    display._follow(SimpleNamespace(wait=Mock(side_effect=[False] * 50 + [True])))
+    shown = capsys.readouterr().err
+    assert ("0 of 3 steps, about 5 s left" in shown and "\r" in shown) if is_terminal else not shown

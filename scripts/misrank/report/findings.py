@@ -166,7 +166,7 @@ class Findings:
     def _pooled(self, tasks: list[str], is_part: bool = False) -> Finding:
         cells, first = self._pools(tasks), self.subjects[tasks[0]]
         labels = {task: self.subjects[task].label for task in tasks}
-        grid = grids.of_pools(cells, self._pools(tasks, "misranked_pairs"))
+        grid = grids.of_pools(cells, self._pools(tasks, "misranked_pairs"), labels)
         circuits = self._rows("circuits", *tasks)
         q = circuits[circuits["method"] != "user"].groupby(["task", "method"])["q"].mean().unstack()
         q = q.reindex(tasks).dropna(how="all").rename(index=labels)

@@ -1,6 +1,6 @@
 """The grids of metric by intervention, which say where faithfulness can be trusted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 import pandas as pd
@@ -26,6 +26,7 @@ class Mark(NamedTuple):
     pairs: int
     detail: str
     rows: pd.DataFrame  # the pairs to list, most telling first
+    where: str = ""  # if not on every task
 
 
 Grid = dict[tuple[str, str], Mark]  # by metric and intervention
@@ -61,20 +62,21 @@ def _judged(rows: pd.DataFrame, counts: "pd.Series[bool]", noun: str) -> Mark:
     return Mark("unclear", 0, total, detail, rows)
 
 
-def of_pools(misranking: pd.DataFrame, misranked: pd.DataFrame) -> Grid:
+def of_pools(misranking: pd.DataFrame, misranked: pd.DataFrame, labels: Mapping[str, str]) -> Grid:
     """From the rows of some tasks' pools. A score that misleads on one task misleads."""
     grid, listed = {}, dict(_cells(misranked))
     for key, cells in _cells(misranking[misranking["pairs"] > 0]):
         by_task = task_counts(cells)
         counts, rows = by_task.sum(), listed.get(key, misranked[:0])
-        status = (
-            "misleads" if any(misleads(own) for _, own in by_task.iterrows()) else _mild(counts)
-        )
+        bad = [labels[str(task)] for task, own in by_task.iterrows() if misleads(own)]
         wrong, pairs = int(counts["misranked"]), int(counts["pairs"])
-        detail = f"{wrong:,} of {pairs:,} misranked, {counts['noise']:,.0f} by chance"
+        detail = f"{wrong:,} of {pairs:,} misranked\n{counts['noise']:,.0f} expected by chance"
         if len(rows):
             rows = rows.sort_values(["supported", "deficit_pp"], ascending=False, kind="stable")
-        grid[key] = Mark(status, wrong, pairs, detail, rows)
+        where = ""
+        if 0 < len(bad) < len(by_task):
+            where = f" on {bad[0] if len(bad) == 1 else counted(len(bad), 'task')}"
+        grid[key] = Mark("misleads" if bad else _mild(counts), wrong, pairs, detail, rows, where)
     return grid
 
 

@@ -51,9 +51,10 @@ def method_figure(
 
 def _quality(axes: Axes, found: pd.DataFrame, methods: list[str]) -> None:
     q = 100 * found.groupby("method")["mean_q"].mean().reindex(methods)
-    axes.barh(range(len(methods)), q, 0.7, color=[METHOD_STYLES[m][0] for m in methods])
+    for place, (colour, marker) in enumerate(map(METHOD_STYLES.__getitem__, methods)):
+        axes.plot(q.iloc[place], place, marker, color=colour, ms=5, zorder=3)
     for column, (style, _) in _ANCHORS.items():
         if found[column].notna().any():
             axes.axvline(100 * found[column].mean(), color="black", lw=1, ls=style)
-    axes.set(xlim=(0, 102), xticks=[0, 50, 100])
+    axes.set(xlim=(0, 107), xticks=[0, 50, 100])
     tidy(axes, "x", "quality")

@@ -53,17 +53,18 @@ def alone(row: Mapping[Any, Any]) -> str:
 def leaders(q: pd.DataFrame) -> str:
     """`q` has the mean Q of each kind of circuit, with a row for each task by its label."""
     top = q.max(axis=1).to_dict()
-    kinds = {task: joined(list(q.columns[own >= top[task] - 1e-9])) for task, own in q.iterrows()}
+    tied = {task: list(q.columns[own >= top[task] - 1e-9]) for task, own in q.iterrows()}
+    kinds = {t: joined(own) if len(own) < 3 else "several kinds alike" for t, own in tied.items()}
     parts = []
     for kind in dict.fromkeys(kinds.values()):
         tasks = [task for task in kinds if kinds[task] == kind]
-        if len(q) == 1:
-            parts.append(f"{kind} ({top[tasks[0]]:.0%})")
+        if len(tasks) == len(q) <= 4:
+            parts.append(f"{kind} ({joined([f'{top[task]:.0%}' for task in tasks])})")
         elif len(tasks) > _MOST_NAMED:
             parts.append(f"{kind} on {len(tasks)} tasks")
         else:
             parts.append(f"{kind} on {joined([f'{task} ({top[task]:.0%})' for task in tasks])}")
-    return f"a circuit's {Q} is highest for {', and for '.join(parts)}."
+    return f"a circuit's {Q} is highest on average for {', and for '.join(parts)}."
 
 
 def trust(grid: Grid, example: str = "") -> str:
@@ -89,12 +90,12 @@ def _scores(grid: Grid, status: Status) -> str:
     }
     if len(grid) > 1 and sum(map(len, chosen.values())) == len(grid):
         return "any faithfulness score" if status == "misleads" else "every faithfulness score"
-    whole = "any metric" if status == "misleads" else "every metric"
+    whole, word = ("any metric", "or") if status == "misleads" else ("every metric", "and")
     parts = []
     for own, names in groupby(filter(chosen.get, interventions), chosen.__getitem__):
-        which = whole if own == metrics and len(own) > 1 else joined(own)
+        which = whole if own == metrics and len(own) > 1 else joined(own, word=word)
         parts.append(f"{which} under {joined(list(names), word='or')}")
-    return (", or " if status == "misleads" else ", and ").join(parts)
+    return (", nor " if status == "misleads" else ", and ").join(parts)
 
 
 def contrast(misranking: pd.DataFrame, labels: Mapping[str, str]) -> str:

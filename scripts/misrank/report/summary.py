@@ -46,7 +46,7 @@ def _grid(finding: Finding) -> Iterator[str]:
     def cell(mark: Mark | None) -> str:
         if not mark:
             return ""
-        word = mark.status.upper() if mark.status == "misleads" else mark.status
+        word = mark.status.upper() + mark.where if mark.status == "misleads" else mark.status
         is_counted = finding.kind == "pools" or (mark.wrong and mark.pairs > 1)
         return f"{word} {mark.wrong:>{len(str(mark.pairs))}}/{mark.pairs}" if is_counted else word
 

@@ -2,6 +2,7 @@
 leans on what Snakemake does not promise to keep."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -32,6 +33,9 @@ def silence() -> None:
     passes = ColorizingTextHandler.filter
 
     def is_news(handler: Any, record: logging.LogRecord) -> bool:
+        if _event(record) == "JOB_ERROR":  # which would show the job's whole command
+            print(f"A step failed. Its log is {vars(record)['log'][0]}.", file=sys.stderr)
+            return False
         is_echo = any(words in str(record.msg) for words in _ECHOES)
         return record.levelno >= logging.ERROR and not is_echo and passes(handler, record)
 
@@ -50,8 +54,7 @@ def watching(workflow: Any, study: Study) -> Iterator[None]:
     display = Display(forecast := Forecast(work, at_once or 1), _QUIET.get())
 
     def note(record: Any) -> bool:
-        event = getattr(getattr(record, "event", None), "name", "")
-        if event == "JOB_STARTED":
+        if (event := _event(record)) == "JOB_STARTED":
             forecast.started |= {names[i]: time.monotonic() for i in record.jobs if i in names}
         elif event == "JOB_FINISHED" and record.job_id in names:
             forecast.finish(names[record.job_id], time.monotonic())
@@ -63,6 +66,10 @@ def watching(workflow: Any, study: Study) -> Iterator[None]:
             for rule in {job.rule for job in jobs}:
                 rule.run_func = partial(_hand_over, workers, display)
         yield
+
+
+def _event(record: logging.LogRecord) -> str:
+    return getattr(getattr(record, "event", None), "name", "")
 
 
 def _hand_over(workers: Workers, display: Display, *given: Any) -> None:

@@ -15,9 +15,10 @@ from misrank.core.tolerance import Floats
 from misrank.core.wording import counted
 from misrank.report.drawing.choice import Edge, Side, chosen, owner_colours
 from misrank.report.drawing.layout import Layout, lay_out, owners
+from misrank.report.style import KEY, QUERY, VALUE
 
 _PITCH, _WIDTH, _HEIGHT = 0.8, 0.66, 0.3  # of nodes, in inches
-_PORTS = {"q": -0.2, "k": 0.0, "v": 0.2, "": 0.0}  # where an edge enters its node
+_PARTS = {"q": (QUERY, -0.2), "k": (KEY, 0.0), "v": (VALUE, 0.2), "": ("0.45", 0.0)}
 Legend = dict[str, Artist]
 
 
@@ -35,8 +36,8 @@ def draw_edges(axes: Axes, sides: Sequence[Side], most: int) -> tuple[Legend, st
     for edge in sorted(edges, key=lambda edge: -widths[edge]):
         part = graph.receivers[edge[1]].partition("<")[2][:1]
         owner = sum(2**index * mask[edge] for index, mask in enumerate(masks)) - 1
-        colour = owner_colours(sides)[owner]
-        route = _route(layout, edge[0], node_of[edge[1]], lanes[edge], _PORTS[part])
+        colour = owner_colours(sides)[owner] if len(sides) == 2 else _PARTS[part][0]
+        route = _route(layout, edge[0], node_of[edge[1]], lanes[edge], _PARTS[part][1])
         style = {"ec": colour, "lw": widths[edge], "ls": "-" if live[edge] else ":"}
         axes.add_patch(PathPatch(route, fill=False, **style))
     for node, column in layout.column.items():
@@ -46,6 +47,10 @@ def draw_edges(axes: Axes, sides: Sequence[Side], most: int) -> tuple[Legend, st
     axes.set_ylim(min(heights) - _HEIGHT, max(heights) + _HEIGHT)
 
     legend: Legend = {}
+    if len(sides) == 1:
+        names = "into queries", "into keys", "into values", "into an MLP or the logits"
+        colours = (colour for colour, _ in _PARTS.values())
+        legend = {n: Line2D([], [], color=c, lw=2) for n, c in zip(names, colours, strict=True)}
     if (shown & ~live).any():
         legend["on no path"] = Line2D([], [], color="0.45", lw=2, ls=":")
     return legend, _account(sides, shown, live, len(layout.column))
@@ -87,7 +92,7 @@ def _node(axes: Axes, graph: Graph, node: int, x: float, y: float) -> None:
     axes.add_patch(FancyBboxPatch(corner, _WIDTH, _HEIGHT, shape, fc=fill, lw=0.8, zorder=3))
     axes.text(x, y + 0.045 * is_head, name, ha="center", va="center", size=9)
     for part in "qkv" * is_head:
-        axes.text(x + _PORTS[part], y - 0.09, part, ha="center", va="center", size=6.5)
+        axes.text(x + _PARTS[part][1], y - 0.09, part, ha="center", va="center", size=6.5)
 
 
 def _account(sides: Sequence[Side], shown: Mask, live: Mask, nodes: int) -> str:
