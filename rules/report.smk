@@ -49,7 +49,7 @@ use rule step as plot_scatter with:
             task="{task}",
         ),
     params:
-        settings=lambda w: {"title": study[w.task].spec.title, "task": study[w.task].name},
+        settings=lambda w: {"title": study.heading(w.task), "task": study[w.task].name},
 
 
 use rule step as plot_methods with:

@@ -109,7 +109,7 @@ def test_a_clear_misranking_of_two_circuits():
     assert sentences == [
         f"With GPT-2 on your prompts, b is better than a: its {Q} is 25.0 points higher.",
         "Here you can trust every metric under resample, but not any metric under zero.",
-        "On 200 prompts, we are 95% sure that the gap is between 23.5 and 26.5 points.",
+        "On 200 prompts, we are 95% sure that the gap in Q is between 23.5 and 26.5 points.",
     ]
     assert statuses == ["agrees", "unclear", "misleads"] * 2
 

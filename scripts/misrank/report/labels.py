@@ -32,10 +32,8 @@ def bullets(notes: Iterable[str]) -> str:
 
 def few(*counts: int) -> str:
     """The warning for a small sample, given its validation and test prompts, or all of them."""
-    sizes = "{} validation and {} test" if len(counts) == 2 else "{}"
-    return f"With only {sizes.format(*counts)} prompts, every result is noisy." * (
-        min(counts) < FEW
-    )
+    sizes = ("{} validation and {} test" if len(counts) == 2 else "{}").format(*counts)
+    return f"With only {sizes} prompts, every result is noisy." if min(counts) < FEW else ""
 
 
 def task_label(title: str, weights: str) -> str:

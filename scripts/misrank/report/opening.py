@@ -128,7 +128,7 @@ def sureness(decisions: pd.DataFrame, titles: Mapping[str, str], confidence: flo
     if len(rows) == 1:
         *_, low, high = led(rows[0], titles)
         ends = f"between {low:z.1f} and {high:z.1f} points"
-        return f"On {prompts}, we are {level} sure that the gap is {ends}. {rows[0]['caveat']}"
+        return f"On {prompts}, we are {level} sure that the gap in Q is {ends}. {rows[0]['caveat']}"
     order = list(titles)
     open_ = [row for row in rows if row["outcome"] == "undecided"]
     text = (

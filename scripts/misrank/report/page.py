@@ -48,7 +48,7 @@ def page(
         kind, subject = _FIGURES.get(key, ("", ""))
         images = [
             (subject.format(titles.get(path, path.stem)), b64encode(picture).decode())
-            for path in figures.get(kind, ())
+            for path in sorted(figures.get(kind, ()), key=lambda own: _is_alone(kind, own))
             if EMPTY.encode() not in (picture := path.read_bytes())
         ]
         if (tables := [table for table in tables if table["total"]]) or images:
@@ -67,6 +67,11 @@ def page(
         data={"cells": cells, "pairs": explorer.pairs},
         script=_SCRIPT,
     )
+
+
+def _is_alone(kind: str, path: Path) -> bool:
+    """A drawing of two circuits says more than that of one."""
+    return kind == "drawings" and ".vs." not in path.name
 
 
 def _shown(finding: Finding, explorer: Explorer) -> dict[str, Any]:

@@ -46,13 +46,18 @@ def _grid(finding: Finding) -> Iterator[str]:
     def cell(mark: Mark | None) -> str:
         if not mark:
             return ""
-        word = mark.status.upper() + mark.where if mark.status == "misleads" else mark.status
+        word = (
+            mark.status.upper() + "*" * bool(mark.where)
+            if mark.status == "misleads"
+            else mark.status
+        )
         is_counted = finding.kind == "pools" or (mark.wrong and mark.pairs > 1)
         return f"{word} {mark.wrong:>{len(str(mark.pairs))}}/{mark.pairs}" if is_counted else word
 
     metrics, interventions = (list(dict.fromkeys(own)) for own in zip(*finding.grid, strict=True))
     rows = [[m, *(cell(finding.grid.get((m, i))) for i in interventions)] for m in metrics]
-    yield f"{_KEYS[finding.kind]}\n{_AXES}\n{text_table([['', *interventions], *rows])}"
+    star = "\n* on some of the tasks" * any(mark.where for mark in finding.grid.values())
+    yield f"{_KEYS[finding.kind]}\n{_AXES}\n{text_table([['', *interventions], *rows])}{star}"
 
 
 def _ranking(finding: Finding) -> Iterator[str]:

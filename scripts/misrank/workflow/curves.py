@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from misrank.core.errors import MisrankError
 from misrank.discovery.registry import METHODS
+from misrank.report.labels import task_label
 from misrank.workflow.study import Settings, Study
 from misrank.workflow.task_plan import short_name
 
@@ -81,7 +82,7 @@ class CurvePlan:
         plan = self._study[task]
         own = {
             "task": plan.name,
-            "title": plan.label * (len(self._study.plans) > 1 or not plan.user),
+            "title": task_label(self._study.heading(task), plan.weights),
         }
         return own | {"titles": self._titles(task), "q_level": self._config.q_level}
 

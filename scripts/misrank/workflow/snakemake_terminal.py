@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
+from pathlib import Path
 from subprocess import CalledProcessError
 from typing import Any
 
@@ -34,7 +35,8 @@ def silence() -> None:
 
     def is_news(handler: Any, record: logging.LogRecord) -> bool:
         if _event(record) == "JOB_ERROR":  # which would show the job's whole command
-            print(f"A step failed. Its log is {vars(record)['log'][0]}.", file=sys.stderr)
+            log = Path(vars(record)["log"][0]).resolve()
+            print(f"A step failed. Its log is {log}.", file=sys.stderr)
             return False
         is_echo = any(words in str(record.msg) for words in _ECHOES)
         return record.levelno >= logging.ERROR and not is_echo and passes(handler, record)

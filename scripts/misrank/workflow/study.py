@@ -141,6 +141,12 @@ class Study:
 
     # Settings
 
+    def heading(self, task: str) -> str:
+        """Of a figure. The name of a command's only task would tell nothing."""
+        own = self[task].subject
+        is_alone = self[task].user and len(self.plans) == 1
+        return f"{own.model} on {own.prompts}" if is_alone else own.title
+
     def template_settings(self, task: str) -> Settings:
         plan = self[task]
         return {
