@@ -97,7 +97,7 @@ suites:
     atol: 1.0e-6  # two values tie within atol + rtol * the larger magnitude
     rtol: 1.0e-6
     bootstrap_draws: 1000
-    dtype: float32  # or float64
+    dtype: float32  # or float64, or bfloat16
     seeds_per_shard: 1  # seeds that one scoring job takes
     edit_seed_offset: 0  # an edit of k swaps is drawn with its seed plus k times this
     restoration_cases: 2  # 0 for none; the paper has 50

@@ -21,7 +21,7 @@ class Tolerance(NamedTuple):
         return (difference > margin).astype(np.int8) - (difference < -margin)
 
 
-BFLOAT16 = Tolerance(0.01, 0.01)  # the least in that precision; benchmarks/precision.py says why
+BFLOAT16 = Tolerance(0.02, 0.02)  # the least in that precision; benchmarks/precision.py says why
 
 
 def at_least(gap_pp: Floats, threshold_pp: float) -> NDArray[np.bool_]:
