@@ -39,12 +39,12 @@ def test_the_large_libraries_have_their_places():
     def users(library):
         return {str(path) for path, name in imports() if name[0] == library}
 
-    assert users("snakemake") == {"workflow/snakemake_internals"}
+    assert users("snakemake") == {"workflow/snakemake_internals", "workflow/snakemake_terminal"}
     assert users("transformer_lens") == {"models/lens"}
     core = {name[0] for path, name in imports() if path.parts[0] == "core"}
     assert core - sys.stdlib_module_names == {"misrank", "numpy"}
     rules = "".join(path.read_text() for path in [ROOT / "Snakefile", *ROOT.glob("rules/*.smk")])
-    assert set(re.findall(r"(?<![\w./])workflow\.(\w+)", rules)) == {"basedir"}
+    assert set(re.findall(r"(?<![\w./])workflow\.(\w+)", rules)) == {"snakefile"}
 
 
 def test_scoring_and_discovery_need_no_workflow():

@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 from fuzzing import mutations
 from misrank import MisrankError
 from misrank.core.padding import PAD, lengths
+from misrank.report.labels import few
 from misrank.tasks.files import prompt_file, text
 from misrank.tasks.files.dealing import deal, discovery_sample
 from misrank.tasks.files.encoding import Encoded
@@ -265,7 +266,9 @@ def test_a_label_is_never_guessed(freeze, as_text):
 def test_prompts_alone_will_do_down_to_a_dozen(freeze, as_text):
     frozen = freeze("prompt\n" + "\n".join(row[0] for row in ROWS[:12]))
     assert set(as_text(frozen)) == {row[0] for row in ROWS[:12]}
-    assert "whole vocabulary" in notes(frozen) and "only 5 validation and 5 test" in notes(frozen)
+    assert "whole vocabulary" in notes(frozen)
+    sizes = [len(frozen.splits[name]) for name in ("validation", "test")]
+    assert "only 5 validation and 5 test" in few(*sizes)
 
 
 def test_token_ids_are_shown_and_refused_if_they_are_foreign(freeze, tokenizer):

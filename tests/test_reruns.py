@@ -211,7 +211,10 @@ def test_a_cohort_without_any_case_is_reported(copy):
         tasks=["case_25"], analysis={"metrics": ["kl"]}, restoration={"min_deficit_pp": 100}
     )
     output = copy.snakemake()
-    assert "interpbench (stand-in): 0 of the 8 cases wanted could be found" in output
+    assert (
+        "InterpBench (stand-in): 0 of the 8 cases wanted for restoration could be found"
+        in " ".join(output.split())
+    )
     assert (
         "Case 25 (stand-in)" in " ".join(output.split()) and "report.html for the figures" in output
     )

@@ -12,7 +12,8 @@ from misrank.report.labels import METHOD_TITLES, SUITE_TITLES, few, task_label
 
 TABLES = (
     *("decisions", "ranking", "verdicts", "misranking", "misranked_pairs", "circuits", "anchors"),
-    *("curve_decisions", "areas", "area_gaps", "curves", "restoration_summary"),
+    *("curve_decisions", "areas", "area_gaps", "curves"),
+    *("restoration_summary", "restoration_cohort"),
 )
 _KINDS = {"reference": "the reference circuit", "edit": "edits of the reference"}
 
@@ -82,21 +83,33 @@ class Findings:
 
     @property
     def repairs(self) -> list[str]:
+        return [*self._repaired(), *self._shortfalls()]
+
+    def _shortfalls(self) -> Iterator[str]:
+        if (cohort := self.tables.get("restoration_cohort", pd.DataFrame())).empty:
+            return
+        for (suite, weights), quotas in cohort.groupby(["suite", "weights"], sort=False):
+            if quotas["shortfall"].any():
+                yield (
+                    f"{task_label(SUITE_TITLES[str(suite)], str(weights))}: {quotas['taken'].sum()}"
+                    f" of the {quotas['wanted'].sum()} cases wanted for restoration could be found."
+                )
+
+    def _repaired(self) -> Iterator[str]:
         """A sentence for each suite that had restoration."""
         if (table := self.tables.get("restoration_summary", pd.DataFrame())).empty:
-            return []
+            return
         whole = table[["intervention", "pair_type"]].eq("all").all(axis=1)
-        table, found = table[whole & (table["level"] == "any") & (table["suite"] != "all")], []
+        table = table[whole & (table["level"] == "any") & (table["suite"] != "all")]
         for (suite, weights), own in table.groupby(["suite", "weights"], sort=False):
             counts = map("{} of {}".format, own["flipped"], own["cases"])
             of = dict(zip(own["condition"], counts, strict=True))
-            found.append(
+            yield (
                 f"{task_label(SUITE_TITLES[str(suite)], str(weights))}: restoration repairs "
                 f"{of['restore']} misrankings. As controls, another prompt's signals repair "
                 f"{of['wrong_prompt']}, and the same search reverses {of['correct_pair']} correct "
                 "rankings."
             )
-        return found
 
     def _circuits(self, task: str) -> Finding:
         ranking, decisions = self._rows("ranking", task), self._decisions(task, "circuits")
