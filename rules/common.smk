@@ -59,8 +59,8 @@ def model_files(*kinds):
 
 
 def redrawn(tasks, seeds, kinds, splits):
-    """For each kind of donor, those tasks' and seeds' prompts and shards."""
-    files = {"prompts": "prompts.h5"} | {split: f"logits/{split}.h5" for split in splits}
+    """For each kind of donor, those tasks' and seeds' prompts and scores."""
+    files = {"prompts": "prompts.h5"} | {split: f"scores/{split}.h5" for split in splits}
     return {
         f"{donors}_{name}": expand(REDRAWN / path, task=tasks, seed=seeds, donors=donors)
         for donors in kinds

@@ -60,6 +60,15 @@ use rule step as score_redrawn with:
         settings=lambda w: study.model_settings(w.task) | {"interventions": ["resample"]},
 
 
+use rule step as read_redrawn with:
+    """Reduce those runs to each prompt's scores."""
+    input:
+        prompts=REDRAWN / "prompts.h5",
+        logits=REDRAWN / "logits/{split}.h5",
+    output:
+        scores=REDRAWN / "scores/{split}.h5",
+
+
 use rule step as requalify_pairs with:
     """Count the misrankings that survive when Q takes counterfactual donors."""
     input:

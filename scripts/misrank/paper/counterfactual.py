@@ -1,6 +1,6 @@
 """Count the misrankings that survive when Q takes counterfactual donors. F stays as it is."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
@@ -9,15 +9,13 @@ from misrank.analysis.cells import Row, TaskResult
 from misrank.analysis.misranked import correct, misranked
 from misrank.analysis.pairs import PAIR_TYPES
 from misrank.core.tolerance import Tolerance
-from misrank.scoring.outputs import Outputs, agreement, by_prompt
+from misrank.storage.readings import Readings
 
 
-def requalified(
-    result: TaskResult, runs: Mapping[str, Outputs], tolerance: Tolerance
-) -> Iterator[Row]:
-    """`runs` holds each circuit's on the test prompts, with those donors."""
+def requalified(result: TaskResult, runs: Readings, tolerance: Tolerance) -> Iterator[Row]:
+    """`runs` are on the test prompts, with those donors."""
     scores, pairs = result.scores, result.pairs
-    found = {identity: by_prompt(agreement, run).mean() for identity, run in runs.items()}
+    found = dict(zip(runs.circuits, runs.values["agreement"].mean(-1), strict=True))
     q = np.array([found.get(identity, np.nan) for identity in scores.circuits])
     orders = tolerance.order(q[pairs.first], q[pairs.second]), pairs.f_order
     flags = np.stack(

@@ -14,28 +14,29 @@ from misrank.core.tolerance import Floats
 from misrank.scoring.metrics import pd
 from misrank.scoring.outputs import Metric, Outputs, agreement, kl
 from misrank.scoring.scores import Scores
+from misrank.storage.readings import Readings
 from misrank.tasks.frozen import FrozenPrompts, Split
 
-Runs = Mapping[str, Mapping[str, Outputs]]  # by split and circuit
+Runs = Mapping[str, Readings]  # by split
 
 
 @dataclass(frozen=True)
 class Variant:
     donors: str = "same_split"
-    draws: int | None = None  # how many of the donor draws count; by default all
     years: range = range(100)  # prompts that start in other years are left out; donors are not
-    answer: str = "best ending"
+    score: str = "kl"  # one of the `readings`
+    answer: str = "agreement"  # likewise
 
 
 VARIANTS = {
     "default": Variant(),
     "counterfactual donors": Variant(donors="counterfactual"),
-    "one donor": Variant(draws=1),
+    "one donor": Variant(score="first_kl", answer="first_agreement"),
     "years 10-89": Variant(years=range(10, 90)),
     "years 02-49": Variant(years=range(50)),
     "years 50-98": Variant(years=range(50, 100)),
     "P outweighs N": Variant(answer="weight"),
-    "top token is in P": Variant(answer="top token"),
+    "top token is in P": Variant(answer="top_token"),
     "intact model's ending": Variant(answer="intact"),
 }
 VARIED_DONORS = list(dict.fromkeys(variant.donors for variant in VARIANTS.values()))
@@ -79,29 +80,30 @@ def variant_rows(
 
 def _scores(variant: Variant, prompts: FrozenPrompts, runs: Runs) -> Scores | None:
     """None if no prompt of a split is left."""
-    circuits, values = sorted(runs["test"]), {}
+    values = {}
     for name, own in runs.items():
-        split = prompts.splits[name]
         # The endings up to and including the start year are N.
-        kept = np.isin((~split.positive[:, 0]).sum(-1) - 1, variant.years)
+        kept = np.isin((~prompts.splits[name].positive[:, 0]).sum(-1) - 1, variant.years)
         if not kept.any():
             return None
-        by_position = [
-            [metric(own[circuit])[: variant.draws] for circuit in circuits]
-            for metric in (kl, _is_right(variant.answer, split))
+        values[name] = np.array([[own.values[variant.score], own.values[variant.answer]]])[
+            ..., kept
         ]
-        values[name] = np.array([by_position]).mean(-1).mean(-2)[..., kept]
-    return Scores(circuits, ["kl", "agreement"], values, {})
+    return Scores(runs["test"].circuits, ["kl", "agreement"], values, {})
 
 
-def _is_right(answer: str, split: Split) -> Metric:
+def readings(split: Split) -> dict[str, Metric]:
+    """The scores and the kinds of right answer that the variants name."""
+
     def top_token(outputs: Outputs) -> Floats:
         return ((outputs.top_token[..., None] == split.options) & split.positive).any(-1) * 1.0
 
-    readings: dict[str, Metric] = {
-        "best ending": agreement,
+    return {
+        "kl": kl,
+        "agreement": agreement,
+        "first_kl": lambda outputs: kl(outputs)[:1],
+        "first_agreement": lambda outputs: agreement(outputs)[:1],
         "weight": lambda outputs: (pd(outputs) > 0).astype(np.float64),
-        "top token": top_token,
+        "top_token": top_token,
         "intact": lambda outputs: agreement(replace(outputs, semantic_agreement=False)),
     }
-    return readings[answer]

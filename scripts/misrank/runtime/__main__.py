@@ -121,7 +121,7 @@ def follow(
         for key, name in recipe.outputs.items():
             # A CSV file has no room for its format.
             own = {"output_format": Format("table", 1).stamp} if name.endswith(".csv") else {}
-            ledger.write(name, {"sha256": digests[key], **record, **own})
+            ledger.write(name, {"sha256": digests[key], "output": key, **record, **own})
     logger.debug(f"done in {record['seconds']:.1f} s")
 
 
