@@ -1,11 +1,11 @@
 SEARCHED = study.where(lambda task: task.discovery.methods)
 # What each figure is of, by its path.
 CIRCUIT_FIGURES, GRAPH_FIGURES = (
-    {path: caption for own in by_task.values() for _, path, caption in own.figures}
+    {path: f"a drawing of {of}" for own in by_task.values() for _, path, of in own.figures}
     for by_task in (DRAWN_CIRCUITS, DRAWN_GRAPHS)
 )
 CURVE_FIGURES = {
-    study.path(f"figures/curves/{task}/{name}.png"): f"curves under {name}, {study[task].label}"
+    study.path(f"figures/curves/{task}/{name}.png"): f"curves under {name}, {study.heading(task)}"
     for task in curves.tasks
     for name in cfg.curves.interventions
 } | GRAPH_FIGURES

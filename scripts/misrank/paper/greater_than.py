@@ -86,9 +86,8 @@ def _scores(variant: Variant, prompts: FrozenPrompts, runs: Runs) -> Scores | No
         kept = np.isin((~prompts.splits[name].positive[:, 0]).sum(-1) - 1, variant.years)
         if not kept.any():
             return None
-        values[name] = np.array([[own.values[variant.score], own.values[variant.answer]]])[
-            ..., kept
-        ]
+        both = own.values[variant.score], own.values[variant.answer]
+        values[name] = np.array([both])[..., kept]
     return Scores(runs["test"].circuits, ["kl", "agreement"], values, {})
 
 

@@ -49,6 +49,8 @@ def readable(
     if len(common) == len(shown):  # one row
         common = {key: common[key] for key in ["Task"] if key in common}
     columns = [key for key in shown if key not in common]
+    if len(subjects) == 1 and all(own.suite == "user" for own in subjects.values()):
+        common.pop("Task", None)  # a command's only task is named after the command
     rows = list(zip(*(shown[key] for key in columns), strict=True))
     return {"columns": columns, "rows": rows, "total": total, "common": common}
 

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from misrank.paper.greater_than import VARIANTS, VARIED_DONORS, variant_rows
+from misrank.paper.greater_than import VARIANTS, VARIED_DONORS, Runs, variant_rows
 from misrank.runtime.job import Job
 from misrank.runtime.results import ResamplingSettings
 from misrank.storage.prompts import read_prompts
@@ -20,7 +20,7 @@ def run(job: Job, settings: Settings) -> None:
     rows = []
     for (index, seed), donors in product(enumerate(settings.prompt_seeds), VARIED_DONORS):
         prompts = read_prompts(job.inputs[f"{donors}_prompts"][index])
-        runs = {s: read_readings(job.inputs[f"{donors}_{s}"][index]) for s in SCORED_SPLITS}
+        runs: Runs = {s: read_readings(job.inputs[f"{donors}_{s}"][index]) for s in SCORED_SPLITS}
         found = variant_rows(entries, prompts, runs, donors, seed, task.resampling, task.seed)
         rows += [task.labels | row for row in found]
     rows.sort(key=lambda row: list(VARIANTS).index(row["variant"]))
