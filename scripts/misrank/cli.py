@@ -74,6 +74,12 @@ def parser() -> argparse.ArgumentParser:
         help="list the pairs behind one row, as in: task=ioi method=edit pair_type=R-C "
         "intervention=mean metric=kl",
     )
+    add = command("archive", "pack the evidence for a study's results into a small, anonymous file")
+    add("results", metavar="RESULTS", type=Path, help="a results folder")
+    add("file", metavar="FILE.zip", type=Path, help="the archive to write")
+    add = command("recompute", "make an archive's tables and report again, and see if they match")
+    add("file", metavar="ARCHIVE", type=Path, help="the zip file, or its unpacked folder")
+    add("--out", metavar="DIR", type=Path, help="a new folder, to keep them and the figures")
     return top
 
 
@@ -148,7 +154,16 @@ def main(argv: Sequence[str] | None = None) -> int:
             from misrank.storage.audit.command import audit
 
             return audit(arguments.table, arguments.cell, arguments.json)
+        if arguments.command == "archive":
+            from misrank.storage.archive.pack import archive
+
+            print(archive(arguments.results, arguments.file))
+            return 0
         _writable_cache()
+        if arguments.command == "recompute":
+            from misrank.runtime.recompute import recompute
+
+            return recompute(arguments.file, arguments.out)
         from misrank.workflow import commands
 
         if arguments.command == "init":
@@ -161,7 +176,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `head`; Python would complain again when it flushes
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        print(explained(error, getattr(arguments, "out", Path())), file=sys.stderr)
+        print(explained(error, getattr(arguments, "out", None) or Path()), file=sys.stderr)
     except KeyboardInterrupt:
         print(STOPPED, file=sys.stderr)
         return 128 + signal.SIGINT

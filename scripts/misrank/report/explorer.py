@@ -56,7 +56,7 @@ class Explorer:
             cells |= {
                 "Higher Q": names[0],
                 "Lower Q": names[1],
-                "Gap in Q (points)": f"{row.get('deficit_pp', 100 * row.get('q_gap', 0)):.1f}",
+                "Gap in test Q (points)": f"{row.get('deficit_pp', 100 * row.get('q_gap', 0)):.1f}",
                 "Their scores": f"{row['f_better']:z.3f} and {row['f_worse']:z.3f}",
             }
             if kind == "circuits":

@@ -63,7 +63,7 @@ def _grid(finding: Finding) -> Iterator[str]:
 def _ranking(finding: Finding) -> Iterator[str]:
     rows = finding.ranking.to_dict("records")
     if finding.kind == "circuits":
-        head = ["", "size", "Q", "its interval"]
+        head = ["", "size", "test Q", "its interval"]
         form = "{q_low:.1%} to {q_high:.1%}".format_map
         shown = [
             [r["name"], counted(r["size"], r["level"]), f"{r['q']:.1%}", form(r)] for r in rows

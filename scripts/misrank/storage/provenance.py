@@ -21,6 +21,13 @@ Record = dict[str, Any]
 _RECIPE = ("rule", "wildcards", "settings", "code")
 _KEYS = {*_RECIPE, "sha256", "inputs", "weights", "folders", "started"}
 _KEYS |= {"device", "platform", "versions"}
+# What costs time to make. It is checked before each use, and kept in case a setting goes back.
+STORED = ("models", "tasks", "cohorts")
+
+
+def is_published(name: str) -> bool:
+    """Whether it is for people to read."""
+    return Path(name).parts[0] not in STORED
 
 
 @dataclass(frozen=True)

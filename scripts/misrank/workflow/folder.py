@@ -11,11 +11,9 @@ from misrank.analysis.tables import TABLES
 from misrank.core.errors import MisrankError
 from misrank.storage.atomic import atomic
 from misrank.storage.hashes import sha256
-from misrank.storage.provenance import Ledger
+from misrank.storage.provenance import STORED, Ledger, is_published
 
 SET_ASIDE = ".set-aside"
-# What costs time to make. It is checked before each use, and kept in case a setting goes back.
-_STORED = ("models", "tasks", "cohorts")
 # What people read. Discovered circuits are among it too, but only their records can tell them.
 _FIGURES = [
     *("figures/restoration", "replication/replication"),
@@ -28,10 +26,6 @@ PUBLISHED = [
     *(f"tables/{name}.csv" for name in TABLES),
     *(f"replication/{name}.csv" for name in ("counterfactual_q", "greater_than_samples")),
 ]
-
-
-def is_published(name: str) -> bool:
-    return Path(name).parts[0] not in _STORED
 
 
 def published(ledger: Ledger) -> list[str]:
@@ -95,6 +89,6 @@ def remove(ledger: Ledger, name: str) -> None:
 
 def remove_partial_files(results: Path) -> None:
     """Those of jobs that were killed."""
-    for folder in (*_STORED, "provenance", "tables", "figures", "circuits", "replication"):
+    for folder in (*STORED, "provenance", "tables", "figures", "circuits", "replication"):
         for path in [*results.glob(f"{folder}/**/.partial-*~*"), *results.glob(".partial-*~*")]:
             path.unlink(missing_ok=True)

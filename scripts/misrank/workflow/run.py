@@ -9,7 +9,7 @@ from pathlib import Path
 from misrank.core.errors import MisrankError
 from misrank.core.wording import some_of
 from misrank.storage.locks import lock_for_run
-from misrank.storage.provenance import Ledger, Recipe
+from misrank.storage.provenance import Ledger, Recipe, is_published
 from misrank.workflow import folder
 from misrank.workflow.freshness import DAMAGED, UPSTREAM, Cause, Freshness, RecipeOf
 from misrank.workflow.preflight import check_device, preflight
@@ -50,7 +50,7 @@ class Run:
             for cause in map(self.why, pending):
                 if cause and cause.kind == DAMAGED:
                     _say(f"{results / cause.detail} was {DAMAGED}, so it is made again.")
-            self._set_aside(list(filter(folder.is_published, outputs)))
+            self._set_aside(list(filter(is_published, outputs)))
             try:
                 yield
             finally:

@@ -7,11 +7,12 @@ from functools import cache
 from pathlib import Path
 
 from misrank.core.errors import MisrankError, nearest
+from misrank.storage.archive.manifest import NAME, Manifest
 from misrank.storage.hashes import sha256
 from misrank.storage.home import workflow_folder
 from misrank.storage.provenance import Ledger, Record
 
-OK, ELSEWHERE = "ok", "elsewhere"
+OK, ELSEWHERE, LEFT_OUT = "ok", "elsewhere", "left_out"
 FAULTS = {
     "missing": "is missing",
     "changed": "has changed",
@@ -26,6 +27,7 @@ class File:
     path: str  # within the results if it was made there, and otherwise where it was looked for
     sha256: str | None  # as it was when it was used
     status: str
+    in_results: bool = False
     record: Record | None = None
     inputs: list["File"] = field(default_factory=list, repr=False)
 
@@ -54,24 +56,28 @@ def locate(table: str) -> tuple[Path, Path]:
 class Lineage:
     """`files` holds each file once for each version of it that was used, the table first."""
 
-    def __init__(self, results: Path, table: Path) -> None:
+    def __init__(self, results: Path, *tables: Path) -> None:
         self.results, self._ledger = results, Ledger(results)
         self._hash = cache(lambda path: sha256(path) if path.is_file() else None)
         self._found: dict[tuple[str, str | None], File] = {}
-        self.table = self._made(str(table), None)
+        self._archive = Manifest.read(results) if (results / NAME).exists() else None
+        # All of an archive is checked, and not only what the table came from.
+        packed = self._archive.faults(results) if self._archive else ()
+        self.archive_faults = [f"{name} {FAULTS[status]}" for name, status in packed]
+        self.table, *_ = [self._made(str(table), None) for table in tables]
         self.files = list(self._found.values())
-        self.faults = list(
-            dict.fromkeys(f"{f.path} {FAULTS[f.status]}" for f in self.files if f.status in FAULTS)
-        )
+        own = (f"{f.path} {FAULTS[f.status]}" for f in self.files if f.status in FAULTS)
+        self.faults = list(dict.fromkeys([*own, *self.archive_faults]))
 
     def _made(self, name: str, used: str | None) -> File:
         if (name, used) in self._found:
             return self._found[name, used]
         record, now = self._ledger.record(name), self._hash(self.results / name)
         recorded = record["sha256"] if record else None
-        file = self._found[name, used] = File(name, used or recorded, OK)
+        file = self._found[name, used] = File(name, used or recorded, OK, in_results=True)
         if now is None:
-            file.status = "missing"
+            left_out = self._archive.left_out if self._archive else {}
+            file.status = LEFT_OUT if (name, file.sha256) in left_out.items() else "missing"
         elif file.sha256 not in (None, now):
             file.status = "remade" if now == recorded else "changed"
         elif now != recorded:
@@ -84,6 +90,9 @@ class Lineage:
     def _source(self, source: Record, reader: Record) -> File:
         if source["in_results"]:
             return self._made(source["path"], source["sha256"])
+        if self._archive:
+            key = source["path"], source["sha256"]
+            return self._found.setdefault(key, File(*key, LEFT_OUT))
         # The first release took a cache without a record for a file from outside.
         then = reader["folders"]
         name = os.path.relpath(Path(then["working"], source["path"]), then["results"])

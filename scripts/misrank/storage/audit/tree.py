@@ -10,13 +10,14 @@ from rich.tree import Tree
 
 from misrank.core.formats import Format
 from misrank.core.wording import counted, some_of
-from misrank.storage.audit.lineage import ELSEWHERE, FAULTS, File, Lineage
+from misrank.storage.audit.lineage import ELSEWHERE, FAULTS, LEFT_OUT, File, Lineage
 from misrank.storage.plain import plain_text
 from misrank.storage.provenance import Record
 
 _WIDTH = 80  # of a paragraph, beside the branches
 _REMARKS = {status: words.upper() for status, words in FAULTS.items()}
 _REMARKS[ELSEWHERE] = "not on this machine, so not checked"
+_REMARKS[LEFT_OUT] = "left out of the archive"
 
 
 def as_json(lineage: Lineage) -> dict[str, Any]:
@@ -67,7 +68,9 @@ def verdict(lineage: Lineage) -> str:
         return "\n".join([*(f"{printable(fault)}." for fault in lineage.faults), ending])
     away = sum(file.status == ELSEWHERE for file in lineage.files)
     note = f" Not checked: {counted(away, 'file')} from outside the results folder." * bool(away)
-    return f"All {len(lineage.files) - away:,} files match their hashes.{note}"
+    left = sum(file.status == LEFT_OUT for file in lineage.files)
+    note += f" The archive has only the hashes of {left:,} more." * bool(left)
+    return f"All {len(lineage.files) - away - left:,} files match their hashes.{note}"
 
 
 def printable(text: str) -> str:

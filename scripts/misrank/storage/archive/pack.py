@@ -1,0 +1,114 @@
+"""`misrank archive`: what a results folder's tables and report rest on, without its caches."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo, is_zipfile
+
+import yaml
+
+from misrank.core.errors import MisrankError
+from misrank.core.wording import counted, some_of
+from misrank.storage import provenance
+from misrank.storage.archive import anonymous
+from misrank.storage.archive.manifest import NAME, Manifest
+from misrank.storage.archive.unpack import check_size
+from misrank.storage.atomic import atomic
+from misrank.storage.audit.lineage import FAULTS, OK, File, Lineage
+from misrank.storage.provenance import Ledger, Record, is_published
+
+# Only a model can remake the first two kinds. `recompute` draws and exports the others again.
+_LEFT_OUT = re.compile(
+    r"models/[^/]+/(weights\.safetensors|tokenizer\.json)"
+    r"|tasks/[^/]+/(redrawn/[^/]+/)?(mean_bank\.h5|activations/.*|logits/.*)"
+    r"|figures/.*|circuits/.*\.json"
+)
+_README = b"""These are the results of a study by misrank, without its weights and activations.
+
+Open report.html, or the files in tables/. With misrank installed:
+
+    misrank audit tables/NAME.csv    traces a table to its sources, and checks every file here
+    misrank recompute .              makes the tables and the report again, with no model
+"""
+
+
+def archive(results: Path, target: Path) -> str:
+    """Returns a line that says what was written."""
+    _check_target(target)
+    files = _evidence(results)
+    records = {file.path: file.record for file in files if file.record}
+    members = dict(_members(results, records))
+    check_size(results, [len(data) for data in members.values()])
+    for folder in anonymous.private_folders(records.values()):
+        if found := [name for name, data in members.items() if os.fsencode(folder) in data]:
+            raise MisrankError(
+                f"The folder {folder} is named in {some_of(found, 3)}, and an archive must not "
+                "give it away. Take it out of your prompts and names, and run the study again."
+            )
+    manifest = Manifest(
+        {name: hashlib.sha256(data).hexdigest() for name, data in sorted(members.items())},
+        {name: own["sha256"] for name, own in sorted(records.items()) if name not in members},
+    )
+    with atomic(target) as temporary, ZipFile(temporary, "w") as zipped:
+        for name, data in sorted((members | {NAME: manifest.encoded()}).items()):
+            entry = ZipInfo(name)  # without a date or an owner
+            entry.external_attr = 0o100644 << 16
+            zipped.writestr(entry, data, ZIP_DEFLATED, compresslevel=9)
+    return (
+        f"Wrote {target} ({target.stat().st_size / 1e6:.1f} MB). It holds "
+        f"{counted(len(records) - len(manifest.left_out), 'result')}, and the hashes of "
+        f"{len(manifest.left_out):,} more. Check it with `misrank recompute`."
+    )
+
+
+def _check_target(target: Path) -> None:
+    if target.suffix.lower() != ".zip":
+        raise MisrankError(f"An archive's name must end in .zip, and {target} does not.")
+    if is_zipfile(target):
+        with ZipFile(target) as earlier:
+            if NAME in earlier.namelist():
+                return
+    if target.exists():
+        raise MisrankError(f"{target} exists, and is no archive of misrank's. Name another file.")
+
+
+def _evidence(results: Path) -> list[File]:
+    """What people read, whatever its jobs wrote beside it, and all that those came from."""
+    ledger = Ledger(results)
+    records = {name: record for name in sorted(ledger.names()) if (record := ledger.record(name))}
+    jobs = {job_of(record) for name, record in records.items() if is_published(name)}
+    if not (jobs and (results / "settings.yaml").is_file()):
+        raise MisrankError(
+            f"{results} has no finished study. Name the folder that has `tables` and `provenance`."
+        )
+    roots = [Path(name) for name, record in records.items() if job_of(record) in jobs]
+    lineage = Lineage(results.resolve(), *roots)
+    made = [file for file in lineage.files if file.in_results]
+    faults = [
+        f"{file.path} {FAULTS[file.status]}"
+        for file in made
+        if file.status != OK and not (file.record and _LEFT_OUT.fullmatch(file.path))
+    ]
+    if faults := faults or lineage.archive_faults:
+        raise MisrankError(f"{some_of(faults, 3)}. Run the study again, and then archive it.")
+    return made
+
+
+def job_of(record: Record) -> str:
+    """The same for all the outputs of one job."""
+    return json.dumps([record[key] for key in ("rule", "wildcards", "started")], sort_keys=True)
+
+
+def _members(results: Path, records: dict[str, Record]) -> Iterator[tuple[str, bytes]]:
+    settings = yaml.safe_load((results / "settings.yaml").read_bytes())
+    settings = anonymous.settings_without_folders(settings, records.values())
+    yield "settings.yaml", yaml.safe_dump(settings, sort_keys=False).encode()
+    yield "README.txt", _README
+    for name, record in records.items():
+        own = provenance.FORMAT.stamp | anonymous.record_without_folders(record)
+        yield f"provenance/{name}.json", json.dumps(own, indent=1).encode()
+        if not _LEFT_OUT.fullmatch(name):
+            yield name, (results / name).read_bytes()
