@@ -48,9 +48,7 @@ def _extract(source: Path, folder: Path) -> None:
                 check_size(source, [entry.file_size for entry in zipped.infolist()])
                 zipped.extractall(folder)
         except (*_DAMAGE, UnicodeError) as error:
-            raise MisrankError(
-                f"{source} is damaged, or no zip file. Take a fresh copy."
-            ) from error
+            raise MisrankError(f"{source} is damaged, or no zip. Take a fresh copy.") from error
 
 
 def _check_names(source: Path, names: Sequence[str]) -> None:
