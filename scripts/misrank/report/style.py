@@ -73,7 +73,7 @@ def tidy(axes: Axes, grid: Literal["both", "x", "y"] = "both", title: str = "") 
 def save(figure: Figure, *paths: Path | BinaryIO) -> None:
     """As PDF if a path says so, and otherwise as PNG. The same figure gives the same bytes."""
     crop = None if figure.get_layout_engine() else "tight"
-    for path in paths:
+    for path in sorted(paths, key=lambda own: str(own).endswith(".pdf")):  # the first lays it out
         is_pdf = isinstance(path, Path) and path.suffix == ".pdf"
         metadata = {"CreationDate": None} if is_pdf else {"Comment": figure.get_label()}
         with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse Type 3 fonts

@@ -59,7 +59,9 @@ class Display:
             text = f"{len(forecast.took):,} of {len(forecast.jobs):,} steps"
             if LOADING not in titles:  # until then, the size of the work is unknown
                 share = (now - start) / (now - start + left)
-                text += f", about {duration(left)} left"
+                waiting = (job for job in forecast.jobs if job not in forecast.took)
+                may_stop = any(forecast.jobs[job].title == _DECIDING for job in waiting)
+                text += f", {'up to' if may_stop else 'about'} {duration(left)} left"
             text += f": {next(iter(titles))}" if titles else ""
             if is_live:
                 bar.update(task, completed=share, description=text, refresh=True)
@@ -71,11 +73,13 @@ class Display:
 
 
 LOADING = "loading the model"
+_DECIDING = "scoring more prompts"  # until each pair is decided
 TITLES = {
     "export_model": LOADING,
     "train_stand_in": "training a stand-in model",
     "cache": "running the intact model",
     "score_controls": "measuring necessity",
+    "score_further": _DECIDING,
     "score": "scoring circuits",
     "search": "searching for circuits",
     "restore": "restoring signals",

@@ -70,7 +70,8 @@ def likely_seconds(study: Study, rule: str, wildcards: Any, input: Any) -> float
         return 0
     assert estimate is not None
     try:
-        return estimate(study, wildcards, input).seconds
+        # Most of a curve's circuits are small, and cost far less than the pass that is allowed.
+        return estimate(study, wildcards, input).seconds * (0.2 if estimate is curve else 1)
     except FileNotFoundError:  # its circuits, or its cases
         if estimate is restoration:
             plan = study[wildcards.task]
