@@ -2,7 +2,6 @@
 # requirements.txt; a test keeps the pins equal.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip
