@@ -12,7 +12,7 @@ import pytest
 from misrank.runtime.digest import PACKAGE
 from misrank.scoring.splits import CachedSplit
 from project import Project
-from workspace import ROOT
+from workspace import ROOT, pending_jobs
 
 ORDER = "core fields models engine tasks scoring discovery restoration analysis storage report"
 ORDER += " paper runtime steps workflow library cli __init__"
@@ -92,3 +92,10 @@ def test_a_new_intervention_table_and_method_each_take_their_code_and_one_line(t
     assert list(scores.loc["nought", "score"]) == list(scores.loc["zero", "score"])
     page = (project.folder / "results/report.html").read_text()
     assert "Table: How many." in page and "<td>Half</td>" in page
+
+
+def test_the_catalogues_snakefile_runs_the_same_study(tmp_path):
+    project = Project(tmp_path).create()
+    arguments = "--dry-run", "--snakefile", ROOT / "workflow/Snakefile"
+    jobs = pending_jobs(project.misrank(*arguments, module="snakemake"))
+    assert jobs == project.pending() | {"study": 1}

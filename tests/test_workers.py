@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -76,6 +77,7 @@ def test_only_a_terminal_is_redrawn(is_terminal, monkeypatch, capsys):
     monkeypatch.setenv("TTY_COMPATIBLE", str(int(is_terminal)))
     monkeypatch.setenv("TERM", "xterm")
     display = Display(forecast_of(3, cores=1), quiet=True)
+    display.forecast.started["job0"] = time.monotonic()
     display._follow(SimpleNamespace(wait=Mock(side_effect=[False] * 50 + [True])))
     shown = capsys.readouterr().err
     assert ("0 of 3 steps, about 5 s left" in shown and "\r" in shown) if is_terminal else not shown

@@ -31,7 +31,10 @@ def search(problem: Problem, rng: Generator, threshold: float, **limits: Unpack[
     kept = np.ones(len(graph.heads) if level == "head" else graph.is_edge.sum(), dtype=bool)
     deletions: list[int] = []
     needed: set[int] = set()  # in this pass
+    # Each failed trial's loss. Until something is deleted, a later pass would find it again.
+    known: dict[int, float] = {}
     if saved := problem.saved:
+        known = dict(zip(saved["known"].tolist(), saved["known_losses"].tolist(), strict=True))
         deletions, needed = saved["deletions"].tolist(), set(saved["needed"].tolist())
         kept[deletions], threshold = False, float(saved["threshold"])
     trials.changes_nothing(component_mask(graph, level, kept))
@@ -45,16 +48,20 @@ def search(problem: Problem, rng: Generator, threshold: float, **limits: Unpack[
             if not is_dead and budget.steps % CHECKPOINT_EVERY == 0:
                 trials.forget()  # as a search that goes on from here must
                 own = {"deletions": deletions, "needed": sorted(needed)}
-                problem.save(budget.state(**own, threshold=threshold, loss=loss))
+                losses = {"known": list(known), "known_losses": list(known.values())}
+                problem.save(budget.state(**own, **losses, threshold=threshold, loss=loss))
             if not (is_dead or budget.allows_step()):
                 return budget.record("deletions", np.array(deletions, dtype=np.int64))
+            if known.get(component, loss) - loss >= threshold:
+                needed.add(component)
+                continue
             kept[component] = False
             if not (is_dead or trials.changes_nothing(component_mask(graph, level, kept))):
                 if (trial_loss := mean_loss()) - loss >= threshold:
-                    kept[component] = True
+                    kept[component], known[component] = True, trial_loss
                     needed.add(component)
                     continue
-                loss = trial_loss
+                loss, known = trial_loss, {}
                 trials.accept()
             deletions.append(component)
             problem.report(max(budget.spent, len(deletions) / len(kept)))

@@ -57,7 +57,9 @@ class Display:
             left, running = forecast.seconds_left(now), dict(forecast.started)
             titles = dict.fromkeys(forecast.jobs[job].title for job in running)
             text = f"{len(forecast.took):,} of {len(forecast.jobs):,} steps"
-            if LOADING not in titles:  # until then, the size of the work is unknown
+            if not (running or forecast.took):  # conda may take minutes
+                text += ": getting ready"
+            elif LOADING not in titles:  # until then, the size of the work is unknown
                 share = (now - start) / (now - start + left)
                 waiting = (job for job in forecast.jobs if job not in forecast.took)
                 may_stop = any(forecast.jobs[job].title == _DECIDING for job in waiting)
