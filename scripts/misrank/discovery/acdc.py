@@ -34,7 +34,7 @@ def search(problem: Problem, rng: Generator, threshold: float, **limits: Unpack[
     # Each failed trial's loss. Until something is deleted, a later pass would find it again.
     known: dict[int, float] = {}
     if saved := problem.saved:
-        known = dict(zip(saved["known"].tolist(), saved["known_losses"].tolist(), strict=True))
+        known = dict(zip(saved["known"].tolist(), saved["losses"].tolist(), strict=True))
         deletions, needed = saved["deletions"].tolist(), set(saved["needed"].tolist())
         kept[deletions], threshold = False, float(saved["threshold"])
     trials.changes_nothing(component_mask(graph, level, kept))
@@ -47,9 +47,9 @@ def search(problem: Problem, rng: Generator, threshold: float, **limits: Unpack[
                 continue
             if not is_dead and budget.steps % CHECKPOINT_EVERY == 0:
                 trials.forget()  # as a search that goes on from here must
-                own = {"deletions": deletions, "needed": sorted(needed)}
-                losses = {"known": list(known), "known_losses": list(known.values())}
-                problem.save(budget.state(**own, **losses, threshold=threshold, loss=loss))
+                own = {"deletions": deletions, "needed": sorted(needed), "known": list(known)}
+                losses = list(known.values())
+                problem.save(budget.state(**own, losses=losses, threshold=threshold, loss=loss))
             if not (is_dead or budget.allows_step()):
                 return budget.record("deletions", np.array(deletions, dtype=np.int64))
             if known.get(component, loss) - loss >= threshold:
