@@ -98,11 +98,15 @@ def test_too_little_memory_is_named_before_and_during_a_load(odd, monkeypatch):
 def test_short_names_and_revisions_reach_the_hub_and_results_do_not_hide_it(odd, monkeypatch):
     asked, snapshot = set(), odd.rename(odd.with_name("0123abc"))
 
-    def download(repository, revision, allow_patterns):
+    def one_file(repository, name, revision):
         asked.add((repository, revision))
-        return str(snapshot)
+        return str(snapshot / name)
+
+    def download(repository, revision, allow_patterns):
+        return str(snapshot.with_name(revision))
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", one_file)
     (odd.parent / "gpt2/tables").mkdir(parents=True)
     with chdir(odd.parent):
         assert lens.boot("gpt2-small@step3").hub == {"repository": "gpt2", "commit": "0123abc"}

@@ -52,6 +52,7 @@ def test_the_short_name_is_fetched_from_the_published_repository(folder, monkeyp
         return str(tmp_path)
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, revision: tmp_path / "file")
     model = misrank.load_model("attn-only-4l", device="cpu")
     assert model.graph.is_edge.sum() == 1281 and model.architecture.bos_token_id == 0
     published = torch.load(folder / "model_final.pth")

@@ -202,7 +202,7 @@ def test_a_model_that_cannot_be_fetched_is_named(monkeypatch):
     def unreachable(*arguments, **options):
         raise OSError("no network")
 
-    monkeypatch.setattr("huggingface_hub.snapshot_download", unreachable)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
     with pytest.raises(MisrankError, match=r"'some/model' is neither.*give a local folder"):
         outline("some/model")
 

@@ -33,18 +33,20 @@ def on_the_hub(name: str) -> tuple[str, str | None]:
     return next(official, repository), revision or None
 
 
-def fetch(name: str, patterns: Sequence[str] = ()) -> Path:
+def fetch(name: str, patterns: Sequence[str] = (), first: str = "config.json") -> Path:
     """A folder with the config, the tokenizer and these files. The hub's is named by its commit."""
     if is_folder(name):
         return Path(name)
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     repository, revision = on_the_hub(name)
     wanted = [*_SMALL.split(), *patterns]
     try:
         with disable_progress_bars():
-            return Path(snapshot_download(repository, revision=revision, allow_patterns=wanted))
+            # The commit is that of a file which is served. A mirror's index may name another.
+            commit = Path(hf_hub_download(repository, first, revision=revision)).parent.name
+            return Path(snapshot_download(repository, revision=commit, allow_patterns=wanted))
     except PermissionError as error:
         raise MisrankError(
             f"The model {name!r} can't be stored in {error.filename}. Set HF_HOME to a folder that "
