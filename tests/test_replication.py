@@ -15,6 +15,7 @@ import misrank
 from misrank.analysis.bootstrap import Resampling
 from misrank.core.tolerance import Tolerance
 from misrank.paper.figures import FIGURES, Estimate
+from misrank.paper.ranking import pools_of
 from misrank.paper.samples import TaskSample, weighted_median
 from misrank.storage.analysis import read_pairs, read_scores
 from misrank.storage.circuits import read_entries
@@ -35,7 +36,23 @@ def cell(study, **key):
 def test_differs_means_outside_the_interval_widened_by_root_two():
     statuses = [Estimate(10, 9, 20).status(paper) for paper in (8.58, 8.59, 24.14, 24.15)]
     assert statuses == ["differs", "agrees", "agrees", "differs"]
+    assert [Estimate(50, 39, high).status(50) for high in (60, 61)] == ["agrees", "inconclusive"]
+    assert Estimate(50, 39, 61).status(80) == "differs"
     assert Estimate.of(np.array([5, *[1, 2, math.nan] * 50]), 0.9) == (5, 1, 5)
+
+
+def test_a_count_of_none_or_all_gets_its_exact_binomial_interval():
+    end = 100 * 0.025**0.1  # the rate at which ten in ten has a chance of 2.5%
+    assert Estimate(0, 0, 0).at_least_binomial(10, 0.95) == pytest.approx((0, 0, 100 - end))
+    assert Estimate(100, 100, 100).at_least_binomial(10, 0.95) == pytest.approx((100, end, 100))
+    assert Estimate(50, 1, 99).at_least_binomial(10, 0.95) == (50, 1, 99)
+
+
+def test_the_papers_acdc_figures_are_without_the_tasks_on_which_its_clock_ran_out():
+    (acdc,) = (figure for figure in FIGURES if figure.paper == "41.2")
+    assert pools_of(acdc) == {"docstring": ["acdc"], "acronym": ["acdc"]}
+    pooled = pools_of(replace(acdc, method="discovery"))
+    assert pooled["ioi"] == ["eap", "eap_ig", "edge_sp"] and len(pooled["acronym"]) == 4
 
 
 def test_a_weighted_median_is_the_median_of_the_repeated_values():
@@ -74,7 +91,8 @@ def test_a_draw_pairs_its_candidates_with_each_other_and_not_with_themselves(stu
 
 def test_our_figures_are_those_of_the_tables(study, replicated):
     table = read(replicated, "replication")
-    assert list(table) == ["figure", "paper", "ours", "low", "high", "status", "noise_rate"]
+    assert list(table)[:6] == ["figure", "paper", "ours", "low", "high", "status"]
+    assert not (table["low"] >= table["high"]).any()
     assert table["figure"].is_unique and len(table) == len(FIGURES)
     cells = study.table("misranking").query("pairs > 0")
     checked = []

@@ -11,6 +11,7 @@ from misrank.report.style import DARK, GREY, LIGHT, add_legend, message_figure, 
 
 _STATUSES = {
     "agrees": (DARK, "o", "ours: agrees"),
+    "inconclusive": (GREY, "o", "ours: inconclusive"),
     "differs": (DARK, "D", "ours: differs"),
     "stand-in": (GREY, "s", "ours, on a stand-in"),
 }
@@ -38,10 +39,12 @@ def replication_figure(replication: pd.DataFrame) -> Figure:
             axes.plot(own["ours"], y[chosen], marker, color=colour, ms=4.5)
         axes.plot(rows["paper"], y, "x", color="black", ms=5, mew=1.2)
         axes.barh(y, rows["noise_rate"], 0.8, color=LIGHT)
-        axes.set_yticks(y, rows["figure"].str.replace(": misranked (%)", ""))
+        names = rows["figure"].str.replace(": misranked (%)", "").str.replace("; ours w", ", w")
+        axes.set_yticks(y, names + np.where(rows["shaped_conventions"], " †", ""))
         axes.set(ylim=(len(rows) - 0.3, -0.7), xlim=(-2, 102))
         tidy(axes, title=title)
-    grid[-1].set_xlabel("pairs misranked (%)\nthick: our interval; thin: widened by √2")
+    key = "thick: our interval; thin: widened by √2\n† in view when we chose our conventions"
+    grid[-1].set_xlabel(f"pairs misranked (%)\n{key}")
     ours = {
         label: Line2D([], [], color=colour, marker=marker, ms=4.5)
         for status, (colour, marker, label) in _STATUSES.items()

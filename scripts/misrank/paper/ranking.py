@@ -5,46 +5,56 @@ from collections.abc import Sequence
 import numpy as np
 
 from misrank.core.edits import band_of
-from misrank.core.tolerance import Floats, at_least
-from misrank.paper.figures import Figure
+from misrank.core.tolerance import at_least
+from misrank.paper.figures import Estimate, Figure
 from misrank.paper.samples import PairSample, TaskSample, share, weighted_median
+from misrank.tasks.registry import suite_tasks
 
 LARGE_PP = 5  # the paper's threshold, whatever the study's own
+Pools = Sequence[tuple[TaskSample, str]]  # each with its method
 
 
-def methods_of(figure: Figure) -> list[str]:
-    return ["eap", "eap_ig", "acdc", "edge_sp"] if figure.method == "discovery" else [figure.method]
+def pools_of(figure: Figure) -> dict[str, list[str]]:
+    """The methods that the paper's figure covers, by task."""
+    methods = (
+        ["eap", "eap_ig", "acdc", "edge_sp"] if figure.method == "discovery" else [figure.method]
+    )
+    # Its clock stopped ACDC short of the reference's size on these, so they have no pairs there.
+    capped = {("ioi", "acdc"), ("greater_than", "acdc")}
+    tasks = [figure.task] if figure.task else suite_tasks(figure.suite)
+    found = {task: [m for m in methods if (task, m) not in capped] for task in tasks}
+    return {task: own for task, own in found.items() if own}
 
 
-def measure(figure: Figure, tasks: Sequence[TaskSample]) -> Floats | None:
-    """[observed and draws], in per cent or points. None if the study has no such circuits."""
+def measure(figure: Figure, pools: Pools, confidence: float) -> tuple[Estimate, float] | None:
+    """With a misranking rate's noise rate. None if the study has no such circuits."""
     band = band_of(figure.band) if figure.band else None
-    if figure.measure in ("mean_q", "lowest_q", "highest_q"):
-        q = np.stack([100 * task.mean_q(figure.method, band) for task in tasks])
+    if figure.measure.endswith("_q") or figure.measure == "perfect_tasks":
+        q = np.stack([100 * task.mean_q(method, band) for task, method in pools])
+        if np.isnan(q).any():
+            return None
+        if figure.measure == "perfect_tasks":
+            ours = Estimate.of(at_least(q, 100).sum(0) * 1.0, confidence)
+            return ours.if_no_width(ours.ours - 0.5, ours.ours + 0.5), np.nan
         pooled = {"mean_q": q.mean(0), "lowest_q": q.min(0), "highest_q": q.max(0)}
-        return None if np.isnan(q).any() else pooled[figure.measure]
+        ours = Estimate.of(pooled[figure.measure], confidence)
+        exact = ours.at_least_binomial(min(task.test_prompts for task, _ in pools), confidence)
+        return ours.if_no_width(exact.low, exact.high), np.nan
 
-    weight, misranked, gap_pp, _ = _pooled(figure, tasks)
+    cells = [task.cell([method], band, figure) for task, method in pools]
+    weight, misranked, gap_pp, noise = PairSample(*map(np.concatenate, zip(*cells, strict=True)))
     if not len(weight):
         return None
-    match figure.measure:
-        case "rate":
-            return 100 * share(misranked.sum(0), weight.sum(0))
-        case "mean_deficit":
-            return share((misranked * gap_pp).sum(0), misranked.sum(0))
-        case "median_deficit":
-            return weighted_median(gap_pp, misranked)
-        case "large_share":
-            return 100 * share((misranked * at_least(gap_pp, LARGE_PP)).sum(0), misranked.sum(0))
-    raise ValueError(figure.measure)
-
-
-def noise_rate(figure: Figure, tasks: Sequence[TaskSample]) -> float:
-    """In per cent. Only a misranking rate has one."""
-    return 100 * _pooled(figure, tasks).noise[:, 1:].mean() if figure.measure == "rate" else np.nan
-
-
-def _pooled(figure: Figure, tasks: Sequence[TaskSample]) -> PairSample:
-    band = band_of(figure.band) if figure.band else None
-    cells = [task.cell(methods_of(figure), band, figure) for task in tasks]
-    return PairSample(*map(np.concatenate, zip(*cells, strict=True)))
+    if figure.measure in ("rate", "large_share"):
+        is_rate = figure.measure == "rate"
+        part, whole = (
+            (misranked, weight) if is_rate else (misranked * at_least(gap_pp, LARGE_PP), misranked)
+        )
+        ours = Estimate.of(100 * share(part.sum(0), whole.sum(0)), confidence)
+        noise_rate = 100 * noise[:, 1:].mean() if is_rate else np.nan
+        return ours.at_least_binomial(whole[:, 0].sum(), confidence), noise_rate
+    if figure.measure == "mean_deficit":
+        deficits = share((misranked * gap_pp).sum(0), misranked.sum(0))
+    else:
+        deficits = weighted_median(gap_pp, misranked)
+    return Estimate.of(deficits, confidence).if_no_width(0, 100), np.nan

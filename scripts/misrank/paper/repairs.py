@@ -57,4 +57,7 @@ def measure(
         return Estimate()
     sample = np.vstack([values, rng.choice(values, (_DRAWS, len(values)))])
     average = np.median if figure.measure.startswith("median") else np.mean
-    return Estimate.of(average(sample, axis=1), confidence)
+    ours = Estimate.of(average(sample, axis=1), confidence)
+    if average is np.mean:  # cases that are all alike say nothing of the spread
+        return ours.if_no_width(-100, 100)
+    return ours.if_no_width(ours.ours - 0.5, ours.ours + 0.5)  # a count's own step

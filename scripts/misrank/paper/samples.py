@@ -57,7 +57,7 @@ class TaskSample:
                 size = len(members)
                 counts[members, 0] = 1
                 counts[members, 1:] = rng.multinomial(size, [1 / size] * size, draws).T
-        self.pools = set(self._bands)
+        self.pools, self.test_prompts = set(self._bands), scores.q_by_prompt.shape[1]
         self._size = next(len(entry.circuit) for entry in entries if entry.method == "reference")
 
     def mean_q(self, method: str, band: Band | None) -> Floats:

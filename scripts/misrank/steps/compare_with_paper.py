@@ -17,10 +17,10 @@ class Settings(ResamplingSettings):
 
 
 def run(job: Job, settings: Settings) -> None:
-    samples = {}
+    samples = []
     for key, task in settings.tasks.items():
         pairs, rng = read_pairs(job.input(f"{key}_pairs")), stream(task.seed, key, "replication")
-        samples[key] = TaskSample(*read_scored(job, key), pairs, task.resampling, rng)
+        samples.append((key, TaskSample(*read_scored(job, key), pairs, task.resampling, rng)))
     weights = {key: task.weights for key, task in settings.tasks.items()}
     cases, attempts = (read_table(job.input(n)) for n in ("restoration", "restoration_attempts"))
     rows = compare_figures(samples, weights, cases, attempts, settings.confidence, settings.seed)
