@@ -5,7 +5,7 @@ unexport PYTHONDONTWRITEBYTECODE  # or every job would compile what it imports a
 PEER := .venv-peer/bin
 READY := .venv/installed
 
-.PHONY: run test lint format bench bench-engine bench-scaling faults slurm staleness gpu decisions curves
+.PHONY: run test lint format bench bench-engine bench-scaling faults slurm staleness gpu decisions curves study evidence
 
 # The default study. Pass more to Snakemake as ARGS="--configfile resources/paper.yaml".
 run: $(READY)
@@ -25,6 +25,14 @@ format: $(READY)
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
 	$(BIN)/snakefmt Snakefile rules workflow
+
+# One piece of the replication, and its archive: make study NAME=gpt2
+study: $(READY)
+	$(BIN)/python docs/evidence/studies.py $(NAME) --cores $(CORES) $(ARGS)
+
+# The published tables, figures and numbers, from those archives. ARGS=--check changes nothing.
+evidence: $(READY)
+	$(BIN)/python docs/evidence/rebuild.py $(ARGS)
 
 bench: $(READY) .venv-peer/installed
 	$(BIN)/python benchmarks/compare.py $(PEER)/python $(ARGS)

@@ -76,8 +76,12 @@ def remake(folder: Path) -> Iterator[tuple[str, Record]]:
             for job, own in jobs.items()
         }
         for job in TopologicalSorter(after).static_order():
-            _run(ledger, jobs[job])
-            yield from jobs[job].items()
+            sources = [folder / s["path"] for r in jobs[job].values() for s in r["inputs"]]
+            if not all(path.resolve().is_relative_to(folder.resolve()) for path in sources):
+                raise ValueError(job)
+            if all(map(Path.is_file, sources)):
+                _run(folder, jobs[job])
+                yield from jobs[job].items()
     except NewerFileError:
         raise
     except (LookupError, TypeError, ValueError) as error:
@@ -87,13 +91,11 @@ def remake(folder: Path) -> Iterator[tuple[str, Record]]:
         ) from error
 
 
-def _run(ledger: Ledger, records: dict[str, Record]) -> None:
-    folder, record = ledger.results, next(iter(records.values()))
+def _run(folder: Path, records: dict[str, Record]) -> None:
+    record = next(iter(records.values()))
     inputs = defaultdict[str, list[Path]](list)  # a record does not list a step's empty inputs
     for source in record["inputs"]:
-        if not (path := folder / source["path"]).resolve().is_relative_to(folder.resolve()):
-            raise ValueError(path)
-        inputs[source["name"]].append(path)
+        inputs[source["name"]].append(folder / source["path"])
     outputs = {own["output"]: folder / name for name, own in records.items()}
     for path in outputs.values():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo, is_zipfile
 
@@ -17,7 +17,7 @@ from misrank.storage.archive import anonymous
 from misrank.storage.archive.manifest import NAME, Manifest
 from misrank.storage.archive.unpack import check_size
 from misrank.storage.atomic import atomic
-from misrank.storage.audit.lineage import FAULTS, OK, File, Lineage
+from misrank.storage.audit.lineage import FAULTS, File, Lineage
 from misrank.storage.provenance import Ledger, Record, is_published
 
 # Only a model can remake the first two kinds. `recompute` draws and exports the others again.
@@ -35,12 +35,12 @@ Open report.html, or the files in tables/. With misrank installed:
 """
 
 
-def archive(results: Path, target: Path) -> str:
-    """Returns a line that says what was written."""
+def archive(results: Path, target: Path, without: Container[str] = ()) -> str:
+    """Returns a line that says what was written. `without` names more results to leave out."""
     _check_target(target)
     files = _evidence(results)
     records = {file.path: file.record for file in files if file.record}
-    members = dict(_members(results, records))
+    members = {name: data for name, data in _members(results, records) if name not in without}
     check_size(results, [len(data) for data in members.values()])
     for folder in anonymous.private_folders(records.values()):
         if found := [name for name, data in members.items() if os.fsencode(folder) in data]:
@@ -90,7 +90,7 @@ def _evidence(results: Path) -> list[File]:
     faults = [
         f"{file.path} {FAULTS[file.status]}"
         for file in made
-        if file.status != OK and not (file.record and _LEFT_OUT.fullmatch(file.path))
+        if file.status in FAULTS and not (file.record and _LEFT_OUT.fullmatch(file.path))
     ]
     if faults := faults or lineage.archive_faults:
         raise MisrankError(f"{some_of(faults, 3)}. Run the study again, and then archive it.")
@@ -110,5 +110,5 @@ def _members(results: Path, records: dict[str, Record]) -> Iterator[tuple[str, b
     for name, record in records.items():
         own = provenance.FORMAT.stamp | anonymous.record_without_folders(record)
         yield f"provenance/{name}.json", json.dumps(own, indent=1).encode()
-        if not _LEFT_OUT.fullmatch(name):
+        if not _LEFT_OUT.fullmatch(name) and (results / name).exists():
             yield name, (results / name).read_bytes()

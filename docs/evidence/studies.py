@@ -1,0 +1,104 @@
+"""The replication, in pieces of under two hours on two cores: `make study NAME=gpt2` runs one.
+
+Each is laid over resources/paper.yaml and resources/replication.yaml, and archived beside this file.
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from misrank import cli
+from misrank.storage.archive.pack import archive
+from misrank.tasks.registry import suite_tasks
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+GPT2_TASKS = ["ioi", "greater_than", "acronym"]
+
+
+class Study(NamedTuple):
+    about: str
+    pools: list[str]  # that it is the evidence for
+    settings: dict[str, Any]
+    targets: tuple[str, ...] = ("tables",)  # a file is named within the results
+    is_large: bool = False
+
+
+def _found_by(methods: list[str], *tasks: str) -> dict[str, Any]:
+    """Without restoration, and with the one edit that a built-in task must have."""
+    return {
+        "tasks": list(tasks),
+        "edits": {"seeds": [810], "bands": ["one"]},
+        "discovery": {"per_task": [{"tasks": list(tasks), "methods": methods}]},
+        "restoration": {"pools": []},
+    }
+
+
+_TWO_METRICS = {"analysis": {"metrics": ["kl", "agreement"]}}  # the others would not fit in 30 MB
+_LARGE = {"prompts": {"validation": 1000, "test": 1000, "donors": "rings"}} | _TWO_METRICS
+_EDITS = {"tasks": ["greater_than"], "discovery": {"methods": [], "per_task": []}}
+_EDITS |= {"restoration": {"pools": []}}
+STUDIES = {
+    "gpt2": Study(
+        "Edits, EAP, restoration and counterfactual Q on GPT-2",
+        ["reference", "edit", "eap"],
+        {"tasks": GPT2_TASKS},
+        ("all", "replication/counterfactual_q.csv"),
+    ),
+    "stand_ins": Study(
+        "Edits, all four methods and restoration on the stand-ins",
+        ["reference", "edit", "eap", "eap_ig", "acdc", "edge_sp"],
+        {"tasks": suite_tasks("interpbench")} | _TWO_METRICS,
+    ),
+    "eap_ig": Study("EAP-IG on GPT-2", ["eap_ig"], _found_by(["eap_ig"], *GPT2_TASKS)),
+    "acdc": Study("ACDC on Acronym", ["acdc"], _found_by(["acdc"], "acronym")),
+    "greater_than_samples": Study(
+        "Greater-Than's edits on five fresh samples, and under other conventions",
+        [],
+        _EDITS,
+        ("replication/greater_than_samples.csv",),
+    ),
+    "large_edits": Study(
+        "Greater-Than's edits on 1,000 prompts a split", ["edit"], _EDITS | _LARGE, is_large=True
+    ),
+    **{
+        f"large_{task}_{method}": Study(
+            f"{title} on {name}, with 1,000 prompts a split",
+            [method],
+            _found_by([method], task) | _LARGE,
+            is_large=True,
+        )
+        for task, name in [("greater_than", "Greater-Than"), ("ioi", "IOI")]
+        for method, title in [("eap", "EAP"), ("eap_ig", "EAP-IG")]
+    },
+}
+
+
+def pack(name: str, results: Path) -> str:
+    """GPT-2's scores of all edges take 4 MB a pool. Each circuit has those of its own edges."""
+    vectors = (results.glob(f"tasks/{task}/discovery/eap*/*.h5") for task in GPT2_TASKS[:2])
+    without = {str(path.relative_to(results)) for paths in vectors for path in paths}
+    return archive(results, HERE / f"{name}.zip", without)
+
+
+def main(name: str = "", *arguments: str) -> None:
+    if name not in STUDIES:
+        sys.exit(f"Name a study, as in `make study NAME=gpt2`. There are: {', '.join(STUDIES)}.")
+    study, results = STUDIES[name], Path(f"results-{name}")
+    targets = [str(results / own) if "/" in own else own for own in study.targets]
+    os.chdir(ROOT)
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
+        yaml.safe_dump(study.settings | {"results": str(results)}, file)
+        file.flush()
+        files = ["resources/paper.yaml", "resources/replication.yaml", file.name]
+        if status := cli.main(["run", *arguments, "--configfile", *files, "--", *targets]):
+            sys.exit(status)
+    print(pack(name, results))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
