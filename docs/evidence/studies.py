@@ -1,6 +1,6 @@
 """The replication, in pieces of under two hours on two cores: `make study NAME=gpt2` runs one.
 
-Each is laid over resources/paper.yaml and resources/replication.yaml, and archived beside this file.
+Each is laid over resources/paper.yaml and resources/replication.yaml, and is archived here.
 """
 
 import os

@@ -4,7 +4,7 @@ import re
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from graphlib import TopologicalSorter
 from importlib import import_module
 from io import BytesIO
@@ -41,7 +41,7 @@ def recompute(source: Path, out: Path | None) -> int:
         before = {name: (folder / name).read_bytes() for name in names}
         records = dict(remake(folder))
         made = [name for name in names if name in records]
-        differing = [n for n in made if not _matches(n, before[n], (folder / n).read_bytes())]
+        differing = [n for n in made if not matches(n, before[n], (folder / n).read_bytes())]
         given = [name for name in names if name not in records and name.endswith(".csv")]
         if out:
             shutil.copytree(folder, out, dirs_exist_ok=True)
@@ -63,11 +63,11 @@ def recompute(source: Path, out: Path | None) -> int:
     return 1
 
 
-def remake(folder: Path) -> Iterator[tuple[str, Record]]:
+def remake(folder: Path, steps: Container[str] = STEPS) -> Iterator[tuple[str, Record]]:
     """In an unpacked archive, whose records stay as they are. Gives each file that is made."""
     ledger, jobs = Ledger(folder), defaultdict[str, dict[str, Record]](dict)
     for name in sorted(ledger.names()):
-        if (record := ledger.record(name)) and record["rule"] in STEPS:
+        if (record := ledger.record(name)) and record["rule"] in steps:
             jobs[job_of(record)][name] = record
     maker = {name: job for job, outputs in jobs.items() for name in outputs}
     try:
@@ -105,7 +105,7 @@ def _run(folder: Path, records: dict[str, Record]) -> None:
     run(Job(folder, record["wildcards"], inputs, outputs, 1, "cpu", None), settings)
 
 
-def _matches(name: str, old: bytes, new: bytes) -> bool:
+def matches(name: str, old: bytes, new: bytes) -> bool:
     """But for the last digits of a sum, and a picture's pixels, which differ between machines."""
     if old == new or not name.endswith(".csv"):
         return len({re.sub(rb"base64,[\w+/=]*", b"", text) for text in (old, new)}) == 1

@@ -1,0 +1,80 @@
+"""The archives, opened and worked out again from each prompt's scores, as one study."""
+
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+from misrank.analysis.cells import TaskResult
+from misrank.core.seeding import stream
+from misrank.paper.comparison import compare_figures
+from misrank.paper.samples import TaskSample
+from misrank.runtime.recompute import remake
+from misrank.steps.write_tables import Settings
+from misrank.storage.analysis import read_bootstrap, read_pairs, read_scores
+from misrank.storage.archive.unpack import unpack
+from misrank.storage.circuits import read_entries
+from misrank.storage.provenance import Ledger
+from misrank.storage.tables import read_table
+from studies import HERE, STUDIES
+
+_STEPS = ["find_pairs", "bootstrap_pairs", "write_tables", "write_restoration_tables"]
+_STEPS += ["requalify_pairs", "vary_greater_than"]
+
+
+class Evidence:
+    def __init__(self, scratch: Path) -> None:
+        self.folders = {n: scratch / n for n in STUDIES if (HERE / f"{n}.zip").exists()}
+        for name, folder in self.folders.items():
+            unpack(HERE / f"{name}.zip", folder)
+            list(remake(folder, _STEPS))
+        self.table = cache(self._table)
+
+    def names(self, large: bool = False) -> list[str]:
+        """Of the studies that have a pool."""
+        return [n for n in self.folders if STUDIES[n].pools and STUDIES[n].is_large == large]
+
+    def settings(self, name: str) -> Settings:
+        return Settings(**Ledger(self.folders[name]).record("tables/misranking.csv")["settings"])
+
+    def results(self, name: str) -> Iterator[TaskResult]:
+        for key, task in self.settings(name).tasks:
+            folder = self.folders[name] / "tasks" / key
+            record = Ledger(self.folders[name]).record(f"tasks/{key}/pairs.h5")
+            paths = [self.folders[name] / source["path"] for source in record["inputs"]]
+            yield TaskResult(
+                task.suite,
+                task.task,
+                task.weights,
+                STUDIES[name].pools,
+                read_entries(path for path in paths if path.suffix == ".json"),
+                read_scores(folder / "scores.h5"),
+                read_pairs(folder / "pairs.h5"),
+                read_bootstrap(folder / "bootstrap.h5"),
+            )
+
+    def replication(self) -> pd.DataFrame:
+        samples, weights = [], {}
+        for name in self.names():
+            settings = self.settings(name)
+            for own in self.results(name):
+                how = settings.resampling[own.suite]
+                rng = stream(settings.seed, own.task, "replication")  # as the workflow's own
+                sample = TaskSample(own.entries, own.scores, own.pairs, how, rng)
+                sample.pools &= set(STUDIES[name].pools)
+                samples.append((own.task, sample))
+                weights[own.task] = own.weights
+        repairs = self.table("restoration"), self.table("restoration_attempts")
+        rows = compare_figures(samples, weights, *repairs, how.confidence, settings.seed)
+        return pd.DataFrame(rows)
+
+    def _table(self, table: str) -> pd.DataFrame:
+        """At the paper's sizes. Each pool's rows are from the study that is its evidence."""
+        parts = []
+        for name in self.names():
+            rows = read_table(self.folders[name] / f"tables/{table}.csv")
+            parts.append(
+                rows[rows["method"].isin(STUDIES[name].pools)] if "method" in rows else rows
+            )
+        return pd.concat([rows for rows in parts if len(rows)], ignore_index=True)

@@ -1,0 +1,96 @@
+"""`make evidence`: write the published tables, figures and numbers from the archives.
+
+With `--check` it writes nothing, and fails if what is there differs.
+"""
+
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from matplotlib.figure import Figure
+from matplotlib.image import imread
+
+from misrank.analysis.cells import Row
+from misrank.core.seeding import stream
+from misrank.paper import sample_size
+from misrank.paper.plot import replication_figure
+from misrank.report.labels import METHOD_TITLES
+from misrank.report.restoration import restoration_figure
+from misrank.report.style import save
+from misrank.runtime.recompute import matches
+from misrank.storage.prompts import read_prompts
+from misrank.storage.tables import read_table
+from misrank.tasks.registry import TASKS
+from pooled import Evidence
+from studies import HERE, ROOT, STUDIES
+
+_IN_README = re.compile("(?<=<!-- make evidence -->\n).*(?=<!-- end -->)", re.DOTALL)
+
+
+def of_large(evidence: Evidence, rows: Callable[..., Iterator[Row]]) -> pd.DataFrame:
+    found = []
+    for name in evidence.names(large=True):
+        settings, (result,) = evidence.settings(name), evidence.results(name)
+        prompts = read_prompts(evidence.folders[name] / f"tasks/{result.task}/prompts.h5")
+        how, rng = settings.resampling[result.suite], stream(settings.seed, name)
+        found += rows(result, STUDIES[name].pools[0], prompts, how, rng)
+    return pd.DataFrame(found)
+
+
+def png(figure: Figure) -> bytes:
+    save(figure, file := BytesIO())
+    return file.getvalue()
+
+
+def published(evidence: Evidence) -> Iterator[tuple[str, bytes]]:
+    tables = {
+        "replication": evidence.replication(),
+        "sample_size": of_large(evidence, sample_size.rates),
+        "sample_size_decisions": of_large(evidence, sample_size.verdicts),
+    }
+    for folder in evidence.folders.values():
+        tables |= {path.stem: read_table(path) for path in folder.glob("replication/*.csv")}
+    for name, table in tables.items():
+        yield f"docs/{name}.csv", table.to_csv(index=False, lineterminator="\n").encode()
+    yield "docs/replication.png", png(replication_figure(tables["replication"]))
+    yield "docs/restoration.png", png(restoration_figure(evidence.table("restoration_summary")))
+    yield "docs/sample_size.png", png(sample_size.sample_size_figure(tables["sample_size"]))
+
+    pages = Environment(loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True)
+    pages.filters |= {"percent": lambda x, n=1: f"{100 * x:z.{n}f}%", "count": "{:,.0f}".format}
+    pages.globals |= tables | {"table": evidence.table, "studies": STUDIES, "ran": evidence.folders}
+    pages.globals["titles"] = METHOD_TITLES | {name: own.title for name, own in TASKS.items()}
+    yield (
+        "docs/replication.md",
+        (pages.get_template("replication.md.jinja").render() + "\n").encode(),
+    )
+    headline, readme = pages.get_template("headline.md.jinja").render(), ROOT / "README.md"
+    yield readme.name, _IN_README.sub(lambda _: headline + "\n", readme.read_text("utf-8")).encode()
+
+
+def is_same(path: Path, new: bytes) -> bool:
+    if not path.exists() or path.suffix != ".png":
+        return path.exists() and matches(path.name, path.read_bytes(), new)
+    first, second = imread(path), imread(BytesIO(new))
+    return first.shape == second.shape and np.abs(first - second).max() < 0.1
+
+
+def main(check: bool) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        files = dict(published(Evidence(Path(scratch))))
+    stale = [name for name, new in files.items() if not is_same(ROOT / name, new)]
+    if stale and check:
+        sys.exit(f"The archives do not give {', '.join(stale)}. Run `make evidence`.")
+    for name in stale:
+        (ROOT / name).write_bytes(files[name])
+    print(f"Rewrote {', '.join(stale)}." if stale else f"All {len(files)} files are up to date.")
+
+
+if __name__ == "__main__":
+    main(check=sys.argv[1:] == ["--check"])
