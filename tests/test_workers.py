@@ -69,7 +69,9 @@ def test_the_forecast_goes_by_the_jobs_that_have_run():
     forecast.shares["job1"] = 0.5
     forecast.finish("job0", 10)
     # They take 10 and 20 s. Half of the second is left, and seven more of 15 s.
-    assert forecast.seconds_left(10) == (10 + 7 * 15) / 2
+    assert forecast.seconds_left(10) == (10 + 7 * 15) / 2 and forecast.is_partial
+    known = Forecast({"job": Work("scoring circuits", "one kind", lambda: 100)}, 1)
+    assert known.seconds_left(0) > 10 and not known.is_partial
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
@@ -80,4 +82,6 @@ def test_only_a_terminal_is_redrawn(is_terminal, monkeypatch, capsys):
     display.forecast.started["job0"] = time.monotonic()
     display._follow(SimpleNamespace(wait=Mock(side_effect=[False] * 50 + [True])))
     shown = capsys.readouterr().err
-    assert ("0 of 3 steps, about 5 s left" in shown and "\r" in shown) if is_terminal else not shown
+    assert (
+        ("0 of 3 steps, at least 5 s left" in shown and "\r" in shown) if is_terminal else not shown
+    )

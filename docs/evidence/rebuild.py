@@ -49,18 +49,17 @@ def png(figure: Figure) -> bytes:
 
 
 def published(evidence: Evidence) -> Iterator[tuple[str, bytes]]:
-    tables = {
-        "replication": evidence.replication(),
-        "sample_size": of_large(evidence, sample_size.rates),
-        "sample_size_decisions": of_large(evidence, sample_size.verdicts),
-    }
+    tables = {"replication": evidence.replication()}
+    if evidence.names(large=True):
+        tables["sample_size"] = of_large(evidence, sample_size.rates)
+        tables["sample_size_decisions"] = of_large(evidence, sample_size.verdicts)
+        yield "docs/sample_size.png", png(sample_size.sample_size_figure(tables["sample_size"]))
     for folder in evidence.folders.values():
         tables |= {path.stem: read_table(path) for path in folder.glob("replication/*.csv")}
     for name, table in tables.items():
         yield f"docs/{name}.csv", table.to_csv(index=False, lineterminator="\n").encode()
     yield "docs/replication.png", png(replication_figure(tables["replication"]))
     yield "docs/restoration.png", png(restoration_figure(evidence.table("restoration_summary")))
-    yield "docs/sample_size.png", png(sample_size.sample_size_figure(tables["sample_size"]))
 
     pages = Environment(loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True)
     pages.filters |= {"percent": lambda x, n=1: f"{100 * x:z.{n}f}%", "count": "{:,.0f}".format}

@@ -63,7 +63,8 @@ class Display:
                 share = (now - start) / (now - start + left)
                 waiting = (job for job in forecast.jobs if job not in forecast.took)
                 may_stop = any(forecast.jobs[job].title == _DECIDING for job in waiting)
-                text += f", {'up to' if may_stop else 'about'} {duration(left)} left"
+                how = "at least" if forecast.is_partial else "up to" if may_stop else "about"
+                text += f", {how} {duration(left)} left"
             text += f": {next(iter(titles))}" if titles else ""
             if is_live:
                 bar.update(task, completed=share, description=text, refresh=True)

@@ -26,6 +26,12 @@ class Forecast:
     def finish(self, job: str, now: float) -> None:
         self.took[job] = now - self.started.pop(job, now)
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether the last forecast left out a job whose model or prompts were still to be made."""
+        waiting = (work for job, work in self.jobs.items() if job not in self.took)
+        return any(self._estimates.get(work.kind) is None for work in waiting)
+
     def seconds_left(self, now: float) -> float:
         running, took = {job: now - start for job, start in self.started.items()}, dict(self.took)
         whole = {j: t / self.shares[j] for j, t in running.items() if self.shares.get(j, 0) > 0.1}
