@@ -1,4 +1,4 @@
-# The part of the paper's study that docs/replication.md reports, laid over paper.yaml.
+# The part of the paper's study that a CPU can run in a few hours, laid over paper.yaml.
 
 results: results-replication
 tasks: [ioi, greater_than, acronym, case_113, case_97, case_2, case_82, case_111, case_45, case_58,

@@ -28,6 +28,7 @@ from misrank.storage.prompts import read_prompts
 from misrank.storage.tables import read_table
 from misrank.tasks.registry import TASKS
 from pooled import Evidence
+from quoted import quoted
 from studies import HERE, ROOT, STUDIES
 
 _IN_README = re.compile("(?<=<!-- make evidence -->\n).*(?=<!-- end -->)", re.DOTALL)
@@ -63,7 +64,9 @@ def published(evidence: Evidence) -> Iterator[tuple[str, bytes]]:
 
     pages = Environment(loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True)
     pages.filters |= {"percent": lambda x, n=1: f"{100 * x:z.{n}f}%", "count": "{:,.0f}".format}
-    pages.globals |= tables | {"table": evidence.table, "studies": STUDIES, "ran": evidence.folders}
+    pages.filters["points"] = "{:z.1f}".format
+    pages.globals |= tables | quoted(evidence, tables["counterfactual_q"])
+    pages.globals |= {"studies": STUDIES, "ran": evidence.folders}
     pages.globals["titles"] = METHOD_TITLES | {name: own.title for name, own in TASKS.items()}
     yield (
         "docs/replication.md",

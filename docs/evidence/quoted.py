@@ -1,0 +1,43 @@
+"""The numbers that the pages quote, by the names that their templates use."""
+
+from typing import Any
+
+import pandas as pd
+
+from misrank.core.interventions import INTERVENTIONS
+from misrank.report.labels import METHOD_TITLES
+from pooled import Evidence
+
+
+def quoted(evidence: Evidence, counterfactual_q: pd.DataFrame) -> dict[str, Any]:
+    def of_tasks(name: str) -> pd.DataFrame:
+        return evidence.table(name).query("task != 'all'")
+
+    keys, cells = (
+        ["suite", "method", "intervention"],
+        of_tasks("misranking").query("metric == 'kl'"),
+    )
+    cells = cells.assign(noise=cells["noise_rate"] * cells["pairs"])
+    tasks = cells.groupby([*keys, "task"])[["pairs", "misranked", "supported", "noise"]].sum()
+    rates, pools = (tasks["misranked"] / tasks["pairs"]).groupby(keys), tasks.groupby(keys).sum()
+    pools = pools.assign(
+        rate=pools["misranked"] / pools["pairs"],
+        noise_rate=pools["noise"] / pools["pairs"],
+        lowest=rates.min(),
+        highest=rates.max(),
+        survive=counterfactual_q.query("metric == 'kl'").groupby(keys)["survive"].sum(),
+    )
+    regret = of_tasks("regret").query("suite == 'human'").groupby(["metric", "intervention"])
+    repairs = evidence.table("restoration_summary").query("level == 'any' and pair_type == 'all'")
+    smallest = evidence.table("restoration_summary").query(
+        "level == '0.1' and pair_type == intervention == 'all' and condition == 'restore'"
+    )
+    return {
+        "interventions": INTERVENTIONS,
+        "methods": {m: title for m, title in METHOD_TITLES.items() if m in set(cells["method"])},
+        "pools": pools.to_dict("index"),
+        "regret": regret["regret_pp"].agg(["mean", "max", "size"]).sort_values("mean"),
+        "repairs": repairs.set_index(["suite", "intervention", "condition"]).to_dict("index"),
+        "smallest": smallest.set_index("suite").to_dict("index"),
+        "stand_ins": evidence.table("stand_ins"),
+    }
