@@ -15,6 +15,7 @@ import misrank
 from misrank.analysis.bootstrap import Resampling
 from misrank.core.tolerance import Tolerance
 from misrank.paper.figures import FIGURES, Estimate
+from misrank.paper.plot import replication_figure
 from misrank.paper.ranking import pools_of
 from misrank.paper.samples import TaskSample, weighted_median
 from misrank.storage.analysis import read_pairs, read_scores
@@ -133,6 +134,12 @@ def test_our_figures_are_those_of_the_tables(study, replicated):
         (100 * summary[["rate", "rate_low", "rate_high"]]).tolist()
     )
     assert imread(replicated.results / "replication/replication.png").std() > 0.05
+
+
+def test_the_papers_figures_are_drawn_at_their_values_even_when_given_as_text(replicated):
+    table = read(replicated, "replication").assign(paper=[figure.paper for figure in FIGURES])
+    (crosses,) = (x for x in replication_figure(table).axes[0].lines if x.get_marker() == "x")
+    assert list(crosses.get_xydata()[:4, 0]) == [0, 3.4, 56.7, 54]
 
 
 def test_a_repair_figure_names_what_ours_lacks(replicated):

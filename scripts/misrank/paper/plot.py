@@ -19,7 +19,7 @@ _STATUSES = {
 
 def replication_figure(replication: pd.DataFrame) -> Figure:
     is_rate = [figure.measure == "rate" for figure in FIGURES]
-    rates = replication[is_rate].dropna(subset="ours")
+    rates = replication[is_rate].dropna(subset="ours").astype({"paper": float})
     if rates.empty:
         return message_figure("This study has none of the paper's rates.")
     titles = {False: "Published models", True: "InterpBench stand-ins"}
