@@ -1,7 +1,6 @@
 """The archives, opened and worked out again from each prompt's scores, as one study."""
 
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -29,7 +28,6 @@ class Evidence:
         for name, folder in self.folders.items():
             unpack(HERE / f"{name}.zip", folder)
             list(remake(folder, _STEPS))
-        self.table = cache(self._table)
 
     def names(self, large: bool = False) -> list[str]:
         """Of the studies that have a pool."""
@@ -69,7 +67,7 @@ class Evidence:
         rows = compare_figures(samples, weights, *repairs, how.confidence, settings.seed)
         return pd.DataFrame(rows)
 
-    def _table(self, table: str) -> pd.DataFrame:
+    def table(self, table: str) -> pd.DataFrame:
         """At the paper's sizes. Each pool's rows are from the study that is its evidence."""
         parts = []
         for name in self.names():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from misrank.core.edits import band_of
-from misrank.core.tolerance import at_least
+from misrank.core.tolerance import Floats, at_least
 from misrank.paper.figures import Estimate, Figure
 from misrank.paper.samples import PairSample, TaskSample, share, weighted_median
 from misrank.tasks.registry import suite_tasks
@@ -45,16 +45,20 @@ def measure(figure: Figure, pools: Pools, confidence: float) -> tuple[Estimate, 
     weight, misranked, gap_pp, noise = PairSample(*map(np.concatenate, zip(*cells, strict=True)))
     if not len(weight):
         return None
-    if figure.measure in ("rate", "large_share"):
-        is_rate = figure.measure == "rate"
-        part, whole = (
-            (misranked, weight) if is_rate else (misranked * at_least(gap_pp, LARGE_PP), misranked)
-        )
+
+    def counted(part: Floats, whole: Floats) -> Estimate:
         ours = Estimate.of(100 * share(part.sum(0), whole.sum(0)), confidence)
-        noise_rate = 100 * noise[:, 1:].mean() if is_rate else np.nan
-        return ours.at_least_binomial(whole[:, 0].sum(), confidence), noise_rate
-    if figure.measure == "mean_deficit":
-        deficits = share((misranked * gap_pp).sum(0), misranked.sum(0))
-    else:
-        deficits = weighted_median(gap_pp, misranked)
+        return ours.at_least_binomial(whole[:, 0].sum(), confidence)
+
+    match figure.measure:
+        case "rate":
+            return counted(misranked, weight), 100 * noise[:, 1:].mean()
+        case "large_share":
+            return counted(misranked * at_least(gap_pp, LARGE_PP), misranked), np.nan
+        case "mean_deficit":
+            deficits = share((misranked * gap_pp).sum(0), misranked.sum(0))
+        case "median_deficit":
+            deficits = weighted_median(gap_pp, misranked)
+        case _:
+            raise ValueError(figure.measure)
     return Estimate.of(deficits, confidence).if_no_width(0, 100), np.nan

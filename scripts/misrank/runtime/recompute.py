@@ -71,12 +71,14 @@ def remake(folder: Path, steps: Container[str] = STEPS) -> Iterator[tuple[str, R
             jobs[job_of(record)][name] = record
     maker = {name: job for job, outputs in jobs.items() for name in outputs}
     try:
-        after = {
-            job: [maker[s["path"]] for r in own.values() for s in r["inputs"] if s["path"] in maker]
+        # Each output of a job lists the same inputs.
+        reads = {
+            job: dict.fromkeys(s["path"] for record in own.values() for s in record["inputs"])
             for job, own in jobs.items()
         }
+        after = {job: [maker[name] for name in own if name in maker] for job, own in reads.items()}
         for job in TopologicalSorter(after).static_order():
-            sources = [folder / s["path"] for r in jobs[job].values() for s in r["inputs"]]
+            sources = [folder / name for name in reads[job]]
             if not all(path.resolve().is_relative_to(folder.resolve()) for path in sources):
                 raise ValueError(job)
             if all(map(Path.is_file, sources)):

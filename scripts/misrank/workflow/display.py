@@ -61,8 +61,7 @@ class Display:
                 text += ": getting ready"
             elif LOADING not in titles:  # until then, the size of the work is unknown
                 share = (now - start) / (now - start + left)
-                waiting = (job for job in forecast.jobs if job not in forecast.took)
-                may_stop = any(forecast.jobs[job].title == _DECIDING for job in waiting)
+                may_stop = any(work.title == _DECIDING for work in forecast.unfinished)
                 how = "at least" if forecast.is_partial else "up to" if may_stop else "about"
                 text += f", {how} {duration(left)} left"
             text += f": {next(iter(titles))}" if titles else ""

@@ -27,10 +27,13 @@ class Forecast:
         self.took[job] = now - self.started.pop(job, now)
 
     @property
+    def unfinished(self) -> list[Work]:
+        return [work for job, work in self.jobs.items() if job not in self.took]
+
+    @property
     def is_partial(self) -> bool:
         """Whether the last forecast left out a job whose model or prompts were still to be made."""
-        waiting = (work for job, work in self.jobs.items() if job not in self.took)
-        return any(self._estimates.get(work.kind) is None for work in waiting)
+        return any(self._estimates.get(work.kind) is None for work in self.unfinished)
 
     def seconds_left(self, now: float) -> float:
         running, took = {job: now - start for job, start in self.started.items()}, dict(self.took)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from misrank.storage.audit.lineage import settings_of
 from misrank.storage.provenance import Record
 
 _FILES = ("prompts", "seen", "reference", "circuits", "graphs")  # keys of a user's task
@@ -15,10 +16,8 @@ def record_without_folders(record: Record) -> Record:
         source if source["in_results"] else source | {"path": _named(source["path"])}
         for source in record["inputs"]
     ]
-    # The first release listed a step's files among its settings.
-    settings = {k: v for k, v in record["settings"].items() if k not in ("files", "resources")}
     folders = {"working": ".", "results": "."}
-    return record | {"inputs": inputs, "settings": settings, "folders": folders}
+    return record | {"inputs": inputs, "settings": settings_of(record), "folders": folders}
 
 
 def settings_without_folders(settings: dict[str, Any], records: Iterable[Record]) -> dict[str, Any]:

@@ -32,6 +32,11 @@ class File:
     inputs: list["File"] = field(default_factory=list, repr=False)
 
 
+def settings_of(record: Record) -> Record:
+    """Without the step's files, which the first release listed among them."""
+    return {k: v for k, v in record["settings"].items() if k not in ("files", "resources")}
+
+
 def locate(table: str) -> tuple[Path, Path]:
     """The results folder, and the file within it. A bare name is a table of this folder's study."""
     given = Path(table).expanduser()

@@ -10,7 +10,7 @@ from rich.tree import Tree
 
 from misrank.core.formats import Format
 from misrank.core.wording import counted, some_of
-from misrank.storage.audit.lineage import ELSEWHERE, FAULTS, LEFT_OUT, File, Lineage
+from misrank.storage.audit.lineage import ELSEWHERE, FAULTS, LEFT_OUT, File, Lineage, settings_of
 from misrank.storage.plain import plain_text
 from misrank.storage.provenance import Record
 
@@ -79,7 +79,7 @@ def printable(text: str) -> str:
 
 
 def _settings(record: Record) -> str:
-    values = {k: v for k, v in record["settings"].items() if k not in ("files", "resources")}
+    values = settings_of(record)
     values |= {key: record[key] for key in ("seeds", "hub", "first_token") if key in record}
     return "; ".join(f"{k}: {json.dumps(v, ensure_ascii=False)}" for k, v in values.items())
 
