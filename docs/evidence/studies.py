@@ -54,7 +54,8 @@ STUDIES = {
         ["reference", "edit", "eap", "eap_ig", "acdc", "edge_sp"],
         {"tasks": suite_tasks("interpbench")} | _TWO_METRICS,
     ),
-    "eap_ig": Study("EAP-IG on GPT-2", ["eap_ig"], _found_by(["eap_ig"], *GPT2_TASKS)),
+    "eap_ig_acronym": Study("EAP-IG on Acronym", ["eap_ig"], _found_by(["eap_ig"], "acronym")),
+    "eap_ig": Study("EAP-IG on GPT-2", ["eap_ig"], _found_by(["eap_ig"], *GPT2_TASKS[:2])),
     "acdc": Study("ACDC on Acronym", ["acdc"], _found_by(["acdc"], "acronym")),
     "greater_than_samples": Study(
         "Greater-Than's edits on five fresh samples, and under other conventions",
