@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -73,14 +74,17 @@ class Attention:
         """The backward pass of `each_out`."""
         return products(at_output, self._out_weight.mT)
 
-    def add_input_gradients(self, total: Tensor, x: Tensor, qkv: Tensor, at_qkv: Tensor) -> None:
-        """Add each receiver's gradient, before the norm, to `total` [3·head, row, d].
+    def start_input_gradients(
+        self, total: Tensor, x: Tensor, qkv: Tensor, at_qkv: Tensor
+    ) -> Tensor:
+        """Begin to add each receiver's gradient, before the norm, to `total` [3·head, row, d].
 
         All of them read the same `x` and made `qkv`. With unit = (x − mean) / scale, a receiver is
         `unit @ W + constant`, and its gradient is `(g @ Wᵀ − unit·⟨g, unit @ W⟩ / d) / scale`, once
         W is centred. That spares a backward pass through the norm for each receiver.
+        It returns `g / scale`, which may be summed over runs before `finish_input_gradients`.
         """
-        weight, constant = self._folded(x.dtype)
+        constant = self._constant
         g = at_qkv.unflatten(1, constant.shape).transpose(0, 1)  # [3·head, row, d_head]
         if self.norm.kind != "none":
             centred = x - x.mean(-1, keepdim=True) if self.norm.kind == "layer" else x
@@ -89,18 +93,22 @@ class Attention:
             projected = (qkv.unflatten(1, constant.shape) - constant).transpose(0, 1)
             along = (g * projected).sum(-1, keepdim=True) / x.shape[-1]
             total.addcmul_(along, centred * inverse_scale, value=-1)
-        total.baddbmm_(g, weight)
+        return g
 
-    def _folded(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        """The weights with the norm folded in, [3·head, d_head, d], and the constant they add."""
-        weight, constant = self._weight.to(dtype), self._bias
-        if self.norm.bias is not None:
-            constant = constant + weight @ self.norm.bias
+    def finish_input_gradients(self, total: Tensor, scaled: Tensor) -> None:
+        weight = self._weight.to(total.dtype)  # [3·head, d_head, d], with the norm folded in below
         if self.norm.weight is not None:
             weight = weight * self.norm.weight
         if self.norm.kind == "layer":
             weight = weight - weight.mean(-1, keepdim=True)
-        return weight, constant
+        total.baddbmm_(scaled, weight)
+
+    @cached_property
+    def _constant(self) -> Tensor:
+        """[3·head, d_head]: what a receiver makes of a normed input of zero."""
+        if self.norm.bias is None:
+            return self._bias
+        return self._bias + self._weight.to(self._bias.dtype) @ self.norm.bias
 
     def _hidden(self, queries: Span, like: Tensor) -> Tensor:
         """[query, key]: −∞ where the key is out of sight, and otherwise 0."""

@@ -1,6 +1,7 @@
 """Edge attribution on one batch: each source's change times each receiver's gradient."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -39,17 +40,21 @@ def attribute(
     gradients = empty(own, len(graph.receivers), *own.shape).zero_()  # [receiver, row, d_model]
     changes = empty(own, len(graph.sources), *own.shape)  # [source, row, d_model]
     changes[0] = other - own
-    donor_trace = forward(network, other, rows)
-    own_trace = forward(network, own, rows) if list(fractions) != [1] else None
+    run = partial(forward, network, rows=rows, scored=len(last))
+    donor_trace, own_trace = run(other), run(own) if list(fractions) != [1] else None
+    pending: dict[int, Tensor] = {}  # by layer: the heads' gradients, still in their own width
     scores = own.new_zeros(graph.is_edge.shape)
     for index, fraction in enumerate(fractions, 1):
         with torch.enable_grad():
-            trace = forward(network, torch.lerp(other, own, fraction).requires_grad_(), rows)
+            trace = run(torch.lerp(other, own, fraction).requires_grad_())
             total = loss(network.logits(last.spread(trace.stream[-1][-len(last) :])))
-        _add_gradients(model, gradients, trace, total)
+        _add_gradients(model, gradients, pending, trace, total)
         scores += 0 * total  # so that a loss that is not finite shows, without a look at it here
         # A norm after the heads has another slope in each run, so their gradients can't be pooled.
         if model.architecture.post_norm or index == len(fractions):
+            for stage in (stage for stage in graph.stages if not stage.is_mlp):
+                finish = network.attention[stage.layer].finish_input_gradients
+                finish(gradients[stage.receivers], pending.pop(stage.layer))
             _fill_changes(model, changes, own_trace or trace, donor_trace, trace)
             scores += edge_products(graph, changes, gradients)
             if index < len(fractions):
@@ -62,7 +67,9 @@ def _fill_changes(model: Model, changes: Tensor, own: Trace, donor: Trace, run: 
     for stage in model.graph.stages:
         layer, out = stage.layer, changes[stage.sources]
         if stage.is_mlp:
-            torch.sub(donor.mlp_out[layer], own.mlp_out[layer], out=out[0])
+            skipped = out.shape[1] - len(own.mlp_out[layer])
+            out[0, :skipped] = 0
+            torch.sub(donor.mlp_out[layer], own.mlp_out[layer], out=out[0, skipped:])
             continue
         attention = network_of(model).attention[layer]
         attention.each_out((donor.z[layer] - own.z[layer]).transpose(0, 1), out=out)
@@ -70,16 +77,19 @@ def _fill_changes(model: Model, changes: Tensor, own: Trace, donor: Trace, run: 
             out.copy_(attention.post_norm.jacobian(run.summed[layer], out))
 
 
-def _add_gradients(model: Model, gradients: Tensor, trace: Trace, total: Tensor) -> None:
+def _add_gradients(
+    model: Model, gradients: Tensor, pending: dict[int, Tensor], trace: Trace, total: Tensor
+) -> None:
     """One backward pass gives the gradient at every receiver, before its norm."""
     blocks = model.graph.stages
     reads = [(trace.mlp_in if stage.is_mlp else trace.qkv)[stage.layer] for stage in blocks]
     *found, at_logits = torch.autograd.grad(total, [*reads, trace.stream[-1]])
-    gradients[-1] += at_logits
+    gradients[-1, -len(at_logits) :] += at_logits
     for stage, read, gradient in zip(blocks, reads, found, strict=True):
         if stage.is_mlp:
-            gradients[stage.receivers] += gradient
+            gradients[stage.receivers, -len(gradient) :] += gradient
         else:
             attention = network_of(model).attention[stage.layer]
             x = trace.stream[stage.point]
-            attention.add_input_gradients(gradients[stage.receivers], x, read, gradient)
+            scaled = attention.start_input_gradients(gradients[stage.receivers], x, read, gradient)
+            pending[stage.layer] = pending.get(stage.layer, 0) + scaled

@@ -19,8 +19,11 @@ class Trace:
     mlp_out: list[Tensor]
 
 
-def forward(network: Network, x: Tensor, rows: Span) -> Trace:
-    """`x` is the output of `input`, [row, d_model]."""
+def forward(network: Network, x: Tensor, rows: Span, scored: int = 0) -> Trace:
+    """`x` is the output of `input`, [row, d_model].
+
+    If only the last `scored` rows give logits, then the last MLP and what follows take only those.
+    """
     a = network.architecture
     trace = Trace([], [], [], [], [], [])
     for layer, attention in enumerate(network.attention):
@@ -30,6 +33,8 @@ def forward(network: Network, x: Tensor, rows: Span) -> Trace:
         trace.summed.append(attention.summed(trace.z[-1]))
         before, x = x, x + attention.post_norm(trace.summed[-1])
         if a.d_mlp:
+            if scored and layer == a.n_layers - 1:
+                before, x = before[-scored:], x[-scored:]
             if not a.parallel:
                 trace.stream.append(x)
             # A view of its own, whose gradient is this receiver's and not the whole stream's.
