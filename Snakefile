@@ -43,6 +43,7 @@ include: "rules/drawings.smk"
 include: "rules/restoration.smk"
 include: "rules/report.smk"
 include: "rules/replication.smk"
+include: "rules/sample_size.smk"
 
 
 rule all:

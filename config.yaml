@@ -89,8 +89,9 @@ restoration:
   attempts: 5  # subsets at each level
   groups: layer  # a layer's Q, K or V inputs together, or `receiver` for each head's alone
 
-replication:  # only for the target `replicate`, which sets our figures beside the paper's
+replication:  # only for the files in replication/, which set our figures beside the paper's
   prompt_seeds: [1, 2, 3, 4, 5]  # for fresh samples of Greater-Than
+  large_prompts: 1000  # a split, to see whether misranking under `resample` fades with more
 
 suites:
   human:  # the tasks on pretrained models

@@ -16,6 +16,7 @@ cfg, curves = study.config, CurvePlan(study)
 RESULTS = study.results
 TASK = RESULTS / "tasks/{task}"
 REDRAWN = TASK / "redrawn/{seed}_{donors}"  # a task's prompts under another seed or other donors
+LARGE = TASK / "redrawn/large_rings"  # or many fresh ones
 TABLES = RESULTS / "tables"
 FROM_FILES = [key for key, task in study.plans.items() if not task.spec.builder]
 ALL_TABLES = [
@@ -49,7 +50,8 @@ wildcard_constraints:
     part="[0-9]+",
     block="[0-9-]+",
     metric=study.pattern(study.metrics),
-    seed="[0-9]+",
+    seed="[0-9]+|large",
+    pool=study.pattern(["reference", "edit", *METHODS]),
     donors=study.pattern(DONORS),
 
 

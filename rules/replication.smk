@@ -27,6 +27,8 @@ use rule freeze_prompts as redraw_prompts with:
     """Draw a task's prompts under another seed, or with other donors."""
     output:
         prompts=REDRAWN / "prompts.h5",
+    wildcard_constraints:
+        seed="[0-9]+",
     params:
         step="freeze_prompts",
         settings=lambda w: study.template_settings(w.task)
@@ -89,4 +91,4 @@ use rule step as vary_greater_than with:
         greater_than_samples=REPLICATION / "greater_than_samples.csv",
     params:
         settings=lambda w: study.resampling_settings(["greater_than"])
-        | cfg.replication.model_dump(),
+        | {"prompt_seeds": cfg.replication.prompt_seeds},

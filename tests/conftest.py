@@ -52,9 +52,12 @@ def study(tmp_path_factory, tiny_gpt2):
 @pytest.fixture(scope="session")
 def replicated(study, tmp_path_factory):
     workspace = study.copy(tmp_path_factory.mktemp("replicated") / "copy")
-    workspace.change(tasks=["greater_than", "case_25"], replication={"prompt_seeds": [0]})
+    workspace.change(
+        tasks=["greater_than", "case_25"], replication={"prompt_seeds": [0], "large_prompts": 160}
+    )
     workspace.change(suites={"human": {"restoration_cases": 0}})
-    workspace.snakemake("replicate")
+    large = f"{workspace.settings['results']}/replication/greater_than/edit/sample_size.csv"
+    workspace.snakemake("replicate", large)
     return workspace
 
 

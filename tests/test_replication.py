@@ -152,8 +152,8 @@ def test_a_repair_figure_names_what_ours_lacks(replicated):
 
 def test_the_docs_describe_every_table_and_column(replicated):
     manual = (ROOT / "docs/outputs.md").read_text()
-    for path in replicated.results.glob("replication/*.csv"):
-        names = [path.name, *read(replicated, path.stem)]
+    for path in replicated.results.glob("replication/**/*.csv"):
+        names = [path.name, *pd.read_csv(path)]
         assert [name for name in names if f"`{name}`" not in manual] == []
 
 
@@ -192,3 +192,47 @@ def test_counterfactual_q_equals_a_recomputation(study, replicated):
         (gaps > 0).sum(),
         (gaps == 0).sum(),
     )
+
+
+def test_many_prompts_are_fresh_and_their_rate_equals_a_recomputation(replicated):
+    task = replicated.results / "tasks/greater_than"
+    large = read_prompts(task / "redrawn/large_rings/prompts.h5")
+    seen = {
+        tuple(x) for own in read_prompts(task / "prompts.h5").splits.values() for x in own.tokens
+    }
+    assert not seen & {tuple(x) for own in large.splits.values() for x in own.tokens}
+    model = misrank.load_model(replicated.results / "models/gpt2", device="cpu")
+    entries = read_entries(task.glob("circuits/**/*.json"))
+    circuits = list({entry.circuit for entry in entries})
+
+    def runs(split):
+        """[circuit, donor, prompt, option], and the intact model's."""
+        sources = [*split.sequences[split.donors], split.tokens]
+        contexts = [misrank.Context.resample(model, split.tokens, own) for own in sources]
+        logits = torch.stack(
+            [torch.stack([own.run(c)[:, 0] for own in contexts]) for c in circuits]
+        )
+        options = torch.tensor(split.options[:, 0]).expand(*logits.shape[:2], -1, -1)
+        logits = logits.double().gather(-1, options).log_softmax(-1)
+        return logits[:, :-1], logits[:, -1:]
+
+    own, intact = runs(large.splits["validation"])
+    f = dict(zip(circuits, -(intact.exp() * (intact - own)).sum(-1).mean((1, 2)), strict=True))
+    test = large.splits["test"]
+    right = test.positive[range(len(test)), 0, runs(test)[0].argmax(-1).numpy()]
+    q = dict(zip(circuits, right.mean((1, 2)), strict=True))
+
+    pairs = read(replicated, "greater_than/edit/sample_size_pairs")
+    by_name = {circuit.identity: circuit for circuit in circuits}
+    assert len(pairs) == math.comb(len(circuits), 2) > 10
+    for row in pairs.itertuples():
+        better, worse = by_name[row.better], by_name[row.worse]
+        assert row.f_gap == pytest.approx(f[better] - f[worse], abs=1e-6)
+    wrong = [
+        (q[a.circuit] - q[b.circuit]) * (f[a.circuit] - f[b.circuit]) < 0
+        for a, b in combinations(entries, 2)
+        if a.band == b.band or "reference" in (a.method, b.method)
+    ]
+    rates = read(replicated, "greater_than/edit/sample_size")
+    assert list(rates["prompts"]) == [8, 16, 32, 80, 160] and any(wrong)
+    assert rates.iloc[-1][["pairs", "rate"]].tolist() == pytest.approx([len(wrong), np.mean(wrong)])

@@ -33,15 +33,14 @@ def world(q, f):
 
     def split():
         kl = np.c_[f] + rng.normal(0, 0.3, (len(q), PROMPTS // 4))
-        return np.array([[kl, rng.random(kl.shape) < np.c_[q]]] * 3).repeat(4, -1)
+        return np.array([[kl, rng.random(kl.shape) < np.c_[q]]]).repeat(4, -1)
 
     names, values = [own.identity for own in circuits], {"validation": split(), "test": split()}
     scores = Scores(names, ["kl", "agreement"], values, {})
-    result = SimpleNamespace(entries=entries, scores=scores, labels={"task": "ioi"})
     prompts = SimpleNamespace(splits=dict.fromkeys(values, Rings()), donors="rings")
     prompts.units = lambda: np.arange(2 * PROMPTS) // 4
-    found = (sample_size.rates, sample_size.verdicts)
-    return [pd.DataFrame(rows(result, "eap", prompts, HOW, rng)) for rows in found]
+    given = entries, scores, prompts, HOW, rng
+    return pd.DataFrame(sample_size.rates(*given)), pd.DataFrame(sample_size.verdicts(*given, 0.02))
 
 
 def test_where_the_score_is_right_misranking_fades_and_no_pair_is_decided_against_it():
@@ -49,11 +48,12 @@ def test_where_the_score_is_right_misranking_fades_and_no_pair_is_decided_agains
     assert list(rates["prompts"]) == [50, 100, 200, 500, 1000] and set(rates["pairs"]) == {10}
     assert rates["rate"].iloc[0] > 0.05 and rates["rate"].iloc[-1] == 0
     assert rates["noise_rate"].iloc[0] == pytest.approx(rates["rate"].iloc[0], abs=0.07)
-    assert not verdicts["misleads"].any() and (verdicts["agrees"] >= 6).all()
+    counts = verdicts["verdict"].value_counts()
+    assert "misranks" not in counts and counts["agrees"] >= 6
 
 
 def test_a_true_reversal_stays_and_is_decided():
     rates, verdicts = world([0.95, 0.65, 0.35, 0.05], [0.9, 0.3, 0.6, 0.0])
     assert rates["rate"].iloc[-1] == pytest.approx(1 / 6) and rates["noise_rate"].iloc[-1] == 0
-    assert verdicts.iloc[0][["decided", "agrees", "misleads"]].tolist() == [6, 5, 1]
-    assert verdicts["largest_deficit_pp"].iloc[0] == pytest.approx(30, abs=8)
+    assert verdicts["verdict"].value_counts().to_dict() == {"agrees": 5, "misranks": 1}
+    assert verdicts.query("verdict == 'misranks'")["q_gap"].item() == pytest.approx(0.3, abs=0.08)

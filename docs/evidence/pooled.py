@@ -1,6 +1,7 @@
 """The archives, opened and worked out again from each prompt's scores, as one study."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -18,8 +19,9 @@ from misrank.storage.provenance import Ledger
 from misrank.storage.tables import read_table
 from studies import HERE, STUDIES
 
+_POOLS = ["edit", "eap", "eap_ig"]
 _STEPS = ["find_pairs", "bootstrap_pairs", "write_tables", "write_restoration_tables"]
-_STEPS += ["requalify_pairs", "vary_greater_than"]
+_STEPS += ["requalify_pairs", "vary_greater_than", "vary_sample_size"]
 
 
 class Evidence:
@@ -29,9 +31,17 @@ class Evidence:
             unpack(HERE / f"{name}.zip", folder)
             list(remake(folder, _STEPS))
 
-    def names(self, large: bool = False) -> list[str]:
-        """Of the studies that have a pool."""
-        return [n for n in self.folders if STUDIES[n].pools and STUDIES[n].is_large == large]
+    def names(self) -> list[str]:
+        """Of the studies that have a pool at the paper's sizes."""
+        return [name for name in self.folders if STUDIES[name].pools]
+
+    def large(self, table: str) -> pd.DataFrame:
+        """A table of every pool that was scored on many prompts."""
+        found = (own.glob(f"replication/*/*/{table}.csv") for own in self.folders.values())
+        paths = sorted(
+            chain(*found), key=lambda path: (path.parts[-3], _POOLS.index(path.parts[-2]))
+        )
+        return pd.concat(map(read_table, paths), ignore_index=True)
 
     def settings(self, name: str) -> Settings:
         return Settings(**Ledger(self.folders[name]).record("tables/misranking.csv")["settings"])

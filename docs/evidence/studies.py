@@ -13,7 +13,7 @@ import yaml
 
 from misrank import cli
 from misrank.storage.archive.pack import archive
-from misrank.tasks.registry import suite_tasks
+from misrank.tasks.registry import TASKS, suite_tasks
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
@@ -22,10 +22,9 @@ GPT2_TASKS = ["ioi", "greater_than", "acronym"]
 
 class Study(NamedTuple):
     about: str
-    pools: list[str]  # that it is the evidence for
+    pools: list[str]  # that it is the evidence for, at the paper's sizes
     settings: dict[str, Any]
     targets: tuple[str, ...] = ("tables",)  # a file is named within the results
-    is_large: bool = False
 
 
 def _found_by(methods: list[str], *tasks: str) -> dict[str, Any]:
@@ -38,10 +37,12 @@ def _found_by(methods: list[str], *tasks: str) -> dict[str, Any]:
     }
 
 
+def _large(task: str, *pools: str) -> tuple[str, ...]:
+    return tuple(f"replication/{task}/{pool}/sample_size.csv" for pool in pools)
+
+
 _TWO_METRICS = {"analysis": {"metrics": ["kl", "agreement"]}}  # the others would not fit in 30 MB
-_LARGE = {"prompts": {"validation": 1000, "test": 1000, "donors": "rings"}} | _TWO_METRICS
-_EDITS = {"tasks": ["greater_than"], "discovery": {"methods": [], "per_task": []}}
-_EDITS |= {"restoration": {"pools": []}}
+_GREATER_THAN = {"tasks": ["greater_than"], "restoration": {"pools": []}}
 STUDIES = {
     "gpt2": Study(
         "Edits, EAP, restoration and counterfactual Q on GPT-2",
@@ -54,28 +55,35 @@ STUDIES = {
         ["reference", "edit", "eap", "eap_ig", "acdc", "edge_sp"],
         {"tasks": suite_tasks("interpbench")} | _TWO_METRICS,
     ),
+    **{
+        f"eap_ig_{task}": Study(
+            f"EAP-IG on {TASKS[task].title}, also with 1,000 prompts a split",
+            ["eap_ig"],
+            _found_by(["eap_ig"], task),
+            ("tables", *_large(task, "eap_ig")),
+        )
+        for task in GPT2_TASKS[:2]
+    },
     "eap_ig_acronym": Study("EAP-IG on Acronym", ["eap_ig"], _found_by(["eap_ig"], "acronym")),
-    "eap_ig": Study("EAP-IG on GPT-2", ["eap_ig"], _found_by(["eap_ig"], *GPT2_TASKS[:2])),
     "acdc": Study("ACDC on Acronym", ["acdc"], _found_by(["acdc"], "acronym")),
+    "large_ioi": Study(
+        "EAP on IOI, with 1,000 prompts a split",
+        [],
+        _found_by(["eap"], "ioi"),
+        _large("ioi", "eap"),
+    ),
+    "large_greater_than": Study(
+        "Edits and EAP on Greater-Than, with 1,000 prompts a split",
+        [],
+        _GREATER_THAN,
+        _large("greater_than", "edit", "eap"),
+    ),
     "greater_than_samples": Study(
         "Greater-Than's edits on five fresh samples, and under other conventions",
         [],
-        _EDITS,
+        _GREATER_THAN | {"discovery": {"methods": [], "per_task": []}},
         ("replication/greater_than_samples.csv",),
     ),
-    "large_edits": Study(
-        "Greater-Than's edits on 1,000 prompts a split", ["edit"], _EDITS | _LARGE, is_large=True
-    ),
-    **{
-        f"large_{task}_{method}": Study(
-            f"{title} on {name}, with 1,000 prompts a split",
-            [method],
-            _found_by([method], task) | _LARGE,
-            is_large=True,
-        )
-        for task, name in [("greater_than", "Greater-Than"), ("ioi", "IOI")]
-        for method, title in [("eap", "EAP"), ("eap_ig", "EAP-IG")]
-    },
 }
 
 

@@ -3,7 +3,7 @@
 The prompts must have rings as donors, so that whole rings are independent of each other.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.random import Generator
 
 from misrank.analysis.betting import Bet, Standard
 from misrank.analysis.bootstrap import Resampling, bootstrap
-from misrank.analysis.cells import Row, TaskResult
+from misrank.analysis.cells import Row
 from misrank.analysis.evidence import unit_means
 from misrank.analysis.pairs import find_pairs
 from misrank.analysis.verdict import Verdicts
@@ -25,32 +25,36 @@ from misrank.scoring.scores import Scores
 from misrank.tasks.frozen import FrozenPrompts
 from misrank.tasks.registry import TASKS
 
+METRICS = ["kl", "agreement"]  # of the scores that these take, under `resample` alone
 PARTS = (20, 10, 5, 2, 1)  # into which each split is cut
 _DRAWS = 200  # for each part's noise rate
+_OF_A_PAIR = ["better", "worse", "decision", "verdict", "q_gap", "q_gap_low", "q_gap_high"]
+_OF_A_PAIR += ["f_gap", "f_gap_low", "f_gap_high"]
 
 
 def rates(
-    result: TaskResult, method: str, prompts: FrozenPrompts, how: Resampling, rng: Generator
+    entries: Sequence[Entry],
+    scores: Scores,
+    prompts: FrozenPrompts,
+    how: Resampling,
+    rng: Generator,
 ) -> Iterator[Row]:
-    """Under `resample` and `kl`, for R–C and C–C pairs together: the means over disjoint parts."""
-    entries, scores = _pool(result, method), result.scores
-    metrics = [scores.metrics.index(name) for name in ("kl", "agreement")]
+    """Under `kl`, for R–C and C–C pairs together: the means over disjoint parts of the prompts."""
     rings = {}  # by split: [1, metric, circuit, ring], in a random order
-    for name, values in scores.values.items():
+    for name, (values,) in scores.values.items():
         unit = prompts.splits[name].units(prompts.donors)
-        means = np.array([[unit_means(own, unit) for own in values[scores.baseline[0], metrics]]])
-        rings[name] = rng.permutation(means, axis=-1)
-    for count in PARTS:
+        rings[name] = rng.permutation([[unit_means(own, unit) for own in values]], axis=-1)
+    fewest = min(own.shape[-1] for own in rings.values())
+    for count in (count for count in PARTS if 2 * count <= fewest):  # one ring shows no noise
         found = []
         for part in range(count):
             parts = {name: own[..., part::count] for name, own in rings.items()}
-            sample = Scores(scores.circuits, ["kl", "agreement"], parts, {})
+            sample = Scores(scores.circuits, METRICS, parts, {})
             pairs = find_pairs(entries, sample, how.tolerance)
             noise = bootstrap(sample, pairs, how._replace(draws=_DRAWS), rng).noise[0, 0].sum()
             found.append([pairs.misranked[0, 0].mean(), noise / len(pairs.group)])
         rate, noise_rate = np.transpose(found)
-        yield result.labels | {
-            "method": method,
+        yield {
             "prompts": len(prompts.splits["test"]) // count,
             "samples": count,
             "pairs": len(pairs.group),
@@ -62,11 +66,16 @@ def rates(
 
 
 def verdicts(
-    result: TaskResult, method: str, prompts: FrozenPrompts, how: Resampling, rng: Generator
+    entries: Sequence[Entry],
+    scores: Scores,
+    prompts: FrozenPrompts,
+    how: Resampling,
+    rng: Generator,
+    margin: float,
 ) -> Iterator[Row]:
-    """The pool and the reference, judged as `misrank compare` would judge them as files."""
-    circuits = {entry.circuit.identity: entry.circuit for entry in _pool(result, method)}
-    scores, standard = result.scores, Standard(how.confidence, margin=0.02)
+    """On `kl`, for each pair of distinct circuits, as `misrank compare` would judge their files."""
+    circuits = {entry.circuit.identity: entry.circuit for entry in entries}
+    standard = Standard(how.confidence, margin)
     agreement = np.hstack([values[scores.baseline] for values in scores.values.values()])
     units = dict(zip(scores.circuits, unit_means(agreement, prompts.units()), strict=True))
     decisions: list[Row] = [
@@ -75,24 +84,9 @@ def verdicts(
         for a, b in combinations(circuits, 2)
     ]
     judge = Verdicts(circuits, {own: len(own) for own in circuits.values()}, scores, how, rng)
-    unit = prompts.splits["validation"].units(prompts.donors)
-    table = pd.DataFrame(judge.verdicts(decisions, unit)).query("metric == 'kl'")
-    for intervention, own in table.groupby("intervention", sort=False):
-        against = own[own["verdict"] == "misranks"]
-        yield result.labels | {
-            "method": method,
-            "intervention": intervention,
-            "pairs": len(own),
-            "decided": (own["decision"] == "better").sum(),
-            "same": (own["decision"] == "same").sum(),
-            "agrees": (own["verdict"] == "agrees").sum(),
-            "misleads": len(against),
-            "largest_deficit_pp": 100 * against["q_gap"].max(),
-        }
-
-
-def _pool(result: TaskResult, method: str) -> list[Entry]:
-    return [entry for entry in result.entries if entry.method in ("reference", method)]
+    for row in judge.verdicts(decisions, prompts.splits["validation"].units(prompts.donors)):
+        if row["metric"] == "kl":
+            yield {name: row[name] for name in _OF_A_PAIR}
 
 
 def sample_size_figure(table: pd.DataFrame) -> Figure:

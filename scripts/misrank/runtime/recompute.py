@@ -28,7 +28,7 @@ from misrank.storage.provenance import Ledger, Record, is_published
 STEPS = """find_pairs bootstrap_pairs write_tables write_verdicts write_curves write_case_tables
 write_restoration_tables write_circuits plot_bands plot_scatter plot_methods plot_restoration
 plot_curves draw_circuits draw_graphs summarise write_report compare_with_paper plot_replication
-requalify_pairs vary_greater_than""".split()  # noqa: SIM905 (a line each would be 21 lines)
+requalify_pairs vary_greater_than vary_sample_size""".split()  # noqa: SIM905 (a line each would be 22 lines)
 _TEXTS = (".csv", ".txt", ".html")
 
 

@@ -45,7 +45,8 @@ class Scores:
 
     def cells(self) -> Iterator[tuple[tuple[int, int], dict[str, str]]]:
         """The indices of each intervention and metric, with their names as a table has them."""
-        for (i, name), (m, metric) in product(enumerate(INTERVENTIONS), enumerate(self.metrics)):
+        run = INTERVENTIONS[: len(self.values["test"])]  # all, or `resample` alone
+        for (i, name), (m, metric) in product(enumerate(run), enumerate(self.metrics)):
             yield (i, m), {"intervention": name, "metric": metric}
 
     def mean(self, split: str) -> Floats:

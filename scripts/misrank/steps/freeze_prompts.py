@@ -2,7 +2,7 @@
 
 from misrank.runtime.job import Job
 from misrank.runtime.templates import TemplateSettings, open_dealer
-from misrank.storage.prompts import write_prompts
+from misrank.storage.prompts import read_prompts, write_prompts
 
 
 class Settings(TemplateSettings):
@@ -13,7 +13,7 @@ class Settings(TemplateSettings):
 
 def run(job: Job, settings: Settings) -> None:
     dealer = open_dealer(job, settings)
-    prompts = dealer.freeze(
-        {"validation": settings.validation, "test": settings.test, "bank": settings.bank}
-    )
+    seen = [s for path in job.inputs.get("seen", ()) for s in read_prompts(path).splits.values()]
+    sizes = {"validation": settings.validation, "test": settings.test, "bank": settings.bank}
+    prompts = dealer.freeze(sizes, seen)
     write_prompts(job.outputs["prompts"], prompts, dealer.task.decode)

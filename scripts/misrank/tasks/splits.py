@@ -1,9 +1,9 @@
 """Deal a task's prompts into disjoint splits, and give each prompt its donors."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain, count
 
 import numpy as np
 from numpy.random import Generator
@@ -26,11 +26,11 @@ class Dealer:
     donors: Donors
     donor_draws: int
 
-    def freeze(self, sizes: Mapping[str, int]) -> FrozenPrompts:
-        """Disjoint splits of these sizes. Each is drawn from a random stream of its own."""
+    def freeze(self, sizes: Mapping[str, int], seen: Sequence[Split] = ()) -> FrozenPrompts:
+        """Disjoint splits of these sizes, which avoid `seen`. Each has its own random stream."""
         strata = {name: self._strata(size) for name, size in sizes.items()}
-        self._check_capacity(Counter(stratum for split in strata.values() for stratum in split))
-        taken: set[Tokens] = set()
+        self._check_capacity(Counter(chain(*strata.values(), *(own.stratum for own in seen))))
+        taken = _tokens(seen)
         splits = {
             name: self._split(
                 stream(self.seed, self.name, name), strata[name], taken, name != "bank"

@@ -307,6 +307,7 @@ class Scoring(Section):
 
 class Replication(Section):
     prompt_seeds: Annotated[list[Seed], Distinct, Field(max_length=100)] = [1, 2, 3, 4, 5]
+    large_prompts: Annotated[int, Field(ge=160, le=10_000)] = 1000
 
 
 class Compute(Section):

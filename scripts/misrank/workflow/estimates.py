@@ -205,7 +205,7 @@ DEMANDS = {
     "score_controls": Demand(controls, True),
     **dict.fromkeys(["score_graph", "score_search"], Demand(curve, True, _LONG)),
     "score_further": Demand(further, True, _LONG),
-    "score_redrawn": Demand(shard, True, _LONG),
+    **dict.fromkeys(["score_redrawn", "score_large"], Demand(shard, True, _LONG)),
     "search_circuits": Demand(search, True, _LONG),
     "restore_cases": Demand(restoration, True, _LONG),
     "bootstrap_pairs": Demand(bootstrap),

@@ -1,0 +1,29 @@
+"""Measure misranking against the number of prompts, and decide every pair on all of them."""
+
+import numpy as np
+
+from misrank.core.seeding import stream
+from misrank.paper.sample_size import METRICS, rates, verdicts
+from misrank.runtime.job import Job
+from misrank.runtime.results import TaskSettings
+from misrank.scoring.scores import Scores
+from misrank.storage.readings import read_readings
+from misrank.storage.tables import write_table
+from misrank.tasks.frozen import SCORED_SPLITS
+
+
+class Settings(TaskSettings):
+    margin: float
+
+
+def run(job: Job, settings: Settings) -> None:
+    (method,), prompts = settings.methods, job.prompts()
+    entries = [entry for entry in job.entries() if entry.method in ("reference", method)]
+    runs = {str(split): read_readings(job.input(split)) for split in SCORED_SPLITS}
+    values = {s: np.array([[own.values[name] for name in METRICS]]) for s, own in runs.items()}
+    scores = Scores(runs["test"].circuits, METRICS, values, {})
+    given = entries, scores, prompts, settings.resampling, stream(settings.seed, job.task, method)
+    labels = settings.labels | {"method": method}
+    write_table(job.outputs["sample_size"], [labels | row for row in rates(*given)])
+    pairs = verdicts(*given, settings.margin)
+    write_table(job.outputs["sample_size_pairs"], [labels | row for row in pairs])
