@@ -89,3 +89,8 @@ def drawn(stem, *description, **labels):
 def shown(path, caption, category, **labels):
     """Another result, marked likewise."""
     return report(RESULTS / path, f"../resources/captions/{caption}.rst", category, labels=labels)
+
+
+def pool_files(w):
+    """The reference's file comes first."""
+    return study.circuit_files(w.task, [] if w.pool == "reference" else [w.pool])

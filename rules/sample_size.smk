@@ -22,11 +22,6 @@ use rule freeze_prompts as draw_large_prompts with:
         | {"donors": "rings"},
 
 
-def pool_files(w):
-    """The reference's file comes first."""
-    return study.circuit_files(w.task, [] if w.pool == "reference" else [w.pool])
-
-
 use rule step as score_large with:
     """Run a pool on one split of those prompts, under resampling alone."""
     input:

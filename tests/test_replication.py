@@ -203,23 +203,25 @@ def test_many_prompts_are_fresh_and_their_rate_equals_a_recomputation(replicated
     assert not seen & {tuple(x) for own in large.splits.values() for x in own.tokens}
     model = misrank.load_model(replicated.results / "models/gpt2", device="cpu")
     entries = read_entries(task.glob("circuits/**/*.json"))
+    entries = [entry for entry in entries if entry.method in ("reference", "edit")]
     circuits = list({entry.circuit for entry in entries})
 
     def runs(split):
-        """[circuit, donor, prompt, option], and the intact model's."""
+        """[circuit, donor, prompt, token], and the intact model's."""
         sources = [*split.sequences[split.donors], split.tokens]
         contexts = [misrank.Context.resample(model, split.tokens, own) for own in sources]
         logits = torch.stack(
             [torch.stack([own.run(c)[:, 0] for own in contexts]) for c in circuits]
         )
-        options = torch.tensor(split.options[:, 0]).expand(*logits.shape[:2], -1, -1)
-        logits = logits.double().gather(-1, options).log_softmax(-1)
+        logits = logits.double().log_softmax(-1)
         return logits[:, :-1], logits[:, -1:]
 
     own, intact = runs(large.splits["validation"])
-    f = dict(zip(circuits, -(intact.exp() * (intact - own)).sum(-1).mean((1, 2)), strict=True))
+    kl = (intact.exp() * (intact - own)).sum(-1).mean((1, 2))
+    f = dict(zip(circuits, (-kl).tolist(), strict=True))
     test = large.splits["test"]
-    right = test.positive[range(len(test)), 0, runs(test)[0].argmax(-1).numpy()]
+    answers = np.take_along_axis(runs(test)[0].numpy(), test.options[None, None, :, 0], -1)
+    right = test.positive[range(len(test)), 0, answers.argmax(-1)]
     q = dict(zip(circuits, right.mean((1, 2)), strict=True))
 
     pairs = read(replicated, "greater_than/edit/sample_size_pairs")
@@ -231,8 +233,7 @@ def test_many_prompts_are_fresh_and_their_rate_equals_a_recomputation(replicated
     wrong = [
         (q[a.circuit] - q[b.circuit]) * (f[a.circuit] - f[b.circuit]) < 0
         for a, b in combinations(entries, 2)
-        if a.band == b.band or "reference" in (a.method, b.method)
     ]
     rates = read(replicated, "greater_than/edit/sample_size")
-    assert list(rates["prompts"]) == [8, 16, 32, 80, 160] and any(wrong)
+    assert list(rates["prompts"]) == [16, 32, 80, 160] and any(wrong)
     assert rates.iloc[-1][["pairs", "rate"]].tolist() == pytest.approx([len(wrong), np.mean(wrong)])

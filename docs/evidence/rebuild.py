@@ -6,25 +6,21 @@ With `--check` it writes nothing, and fails if what is there differs.
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 
-from misrank.analysis.cells import Row
-from misrank.core.seeding import stream
-from misrank.paper import sample_size
 from misrank.paper.plot import replication_figure
+from misrank.paper.sample_size import sample_size_figure
 from misrank.report.labels import METHOD_TITLES
 from misrank.report.restoration import restoration_figure
 from misrank.report.style import save
 from misrank.runtime.recompute import matches
-from misrank.storage.prompts import read_prompts
 from misrank.storage.tables import read_table
 from misrank.tasks.registry import TASKS
 from pooled import Evidence
@@ -34,16 +30,6 @@ from studies import HERE, ROOT, STUDIES
 _IN_README = re.compile("(?<=<!-- make evidence -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 
-def of_large(evidence: Evidence, rows: Callable[..., Iterator[Row]]) -> pd.DataFrame:
-    found = []
-    for name in evidence.names(large=True):
-        settings, (result,) = evidence.settings(name), evidence.results(name)
-        prompts = read_prompts(evidence.folders[name] / f"tasks/{result.task}/prompts.h5")
-        how, rng = settings.resampling[result.suite], stream(settings.seed, name)
-        found += rows(result, STUDIES[name].pools[0], prompts, how, rng)
-    return pd.DataFrame(found)
-
-
 def png(figure: Figure) -> bytes:
     save(figure, file := BytesIO())
     return file.getvalue()
@@ -51,10 +37,9 @@ def png(figure: Figure) -> bytes:
 
 def published(evidence: Evidence) -> Iterator[tuple[str, bytes]]:
     tables = {"replication": evidence.replication()}
-    if evidence.names(large=True):
-        tables["sample_size"] = of_large(evidence, sample_size.rates)
-        tables["sample_size_decisions"] = of_large(evidence, sample_size.verdicts)
-        yield "docs/sample_size.png", png(sample_size.sample_size_figure(tables["sample_size"]))
+    if any(name.startswith("large") for name in evidence.folders):
+        tables |= {name: evidence.large(name) for name in ("sample_size", "sample_size_pairs")}
+        yield "docs/sample_size.png", png(sample_size_figure(tables["sample_size"]))
     for folder in evidence.folders.values():
         tables |= {path.stem: read_table(path) for path in folder.glob("replication/*.csv")}
     for name, table in tables.items():

@@ -43,7 +43,9 @@ def rates(
     rings = {}  # by split: [1, metric, circuit, ring], in a random order
     for name, (values,) in scores.values.items():
         unit = prompts.splits[name].units(prompts.donors)
-        rings[name] = rng.permutation([[unit_means(own, unit) for own in values]], axis=-1)
+        weights = (sizes := np.bincount(unit)) / sizes.mean()  # so that Q is a mean over prompts
+        weighted = [[weights * unit_means(own, unit) for own in values]]
+        rings[name] = rng.permutation(weighted, axis=-1)
     fewest = min(own.shape[-1] for own in rings.values())
     for count in (count for count in PARTS if 2 * count <= fewest):  # one ring shows no noise
         found = []
