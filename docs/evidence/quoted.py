@@ -9,6 +9,19 @@ from misrank.report.labels import METHOD_TITLES
 from pooled import Evidence
 
 
+def of_many_prompts(rates: pd.DataFrame, pairs: pd.DataFrame) -> dict[Any, Any]:
+    """By task and method."""
+    keys = ["task", "method"]
+    counts = pairs[keys].assign(
+        decided=pairs["decision"] == "better",
+        same=pairs["decision"] == "same",
+        agrees=pairs["verdict"] == "agrees",
+        misleads=pairs["verdict"] == "misranks",
+    )
+    few, all_ = (rates.query(own).set_index(keys) for own in ("prompts == 100", "samples == 1"))
+    return all_.assign(rate_on_100=few["rate"]).join(counts.groupby(keys).sum()).to_dict("index")
+
+
 def quoted(evidence: Evidence, counterfactual_q: pd.DataFrame) -> dict[str, Any]:
     def of_tasks(name: str) -> pd.DataFrame:
         return evidence.table(name).query("task != 'all'")

@@ -24,7 +24,7 @@ from misrank.runtime.recompute import matches
 from misrank.storage.tables import read_table
 from misrank.tasks.registry import TASKS
 from pooled import Evidence
-from quoted import quoted
+from quoted import of_many_prompts, quoted
 from studies import HERE, ROOT, STUDIES
 
 _IN_README = re.compile("(?<=<!-- make evidence -->\n).*(?=<!-- end -->)", re.DOTALL)
@@ -51,6 +51,8 @@ def published(evidence: Evidence) -> Iterator[tuple[str, bytes]]:
     pages.filters |= {"percent": lambda x, n=1: f"{100 * x:z.{n}f}%", "count": "{:,.0f}".format}
     pages.filters["points"] = "{:z.1f}".format
     pages.globals |= tables | quoted(evidence, tables["counterfactual_q"])
+    if "sample_size" in tables:
+        pages.globals["large"] = of_many_prompts(tables["sample_size"], tables["sample_size_pairs"])
     pages.globals |= {"studies": STUDIES, "ran": evidence.folders}
     pages.globals["titles"] = METHOD_TITLES | {name: own.title for name, own in TASKS.items()}
     yield (
