@@ -14,7 +14,6 @@ def of_many_prompts(rates: pd.DataFrame, pairs: pd.DataFrame) -> dict[Any, Any]:
     keys = ["task", "method"]
     counts = pairs[keys].assign(
         decided=pairs["decision"] == "better",
-        same=pairs["decision"] == "same",
         agrees=pairs["verdict"] == "agrees",
         misleads=pairs["verdict"] == "misranks",
     )
@@ -38,6 +37,7 @@ def quoted(evidence: Evidence, counterfactual_q: pd.DataFrame) -> dict[str, Any]
         noise_rate=pools["noise"] / pools["pairs"],
         lowest=rates.min(),
         highest=rates.max(),
+        tasks=tasks.reset_index("task")["task"].groupby(keys).agg(list),
         survive=counterfactual_q.query("metric == 'kl'").groupby(keys)["survive"].sum(),
     )
     regret = of_tasks("regret").query("suite == 'human'").groupby(["metric", "intervention"])

@@ -33,7 +33,10 @@ class Manifest(NamedTuple):
             raise
         except (KeyError, TypeError, ValueError):
             pass
-        raise MisrankError(f"The archive's {NAME} has changed. Take a fresh copy of the archive.")
+        raise MisrankError(
+            f"The archive's {NAME} has changed. Take a fresh copy of the archive, or if that "
+            "file is one of your own, give it another name."
+        )
 
     def faults(self, folder: Path) -> Iterator[tuple[str, str]]:
         """Each file that is not as it was packed, with its status."""
