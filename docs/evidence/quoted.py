@@ -14,6 +14,7 @@ def of_many_prompts(rates: pd.DataFrame, pairs: pd.DataFrame) -> dict[Any, Any]:
     keys = ["task", "method"]
     counts = pairs[keys].assign(
         decided=pairs["decision"] == "better",
+        same=pairs["decision"] == "same",
         agrees=pairs["verdict"] == "agrees",
         misleads=pairs["verdict"] == "misranks",
     )
