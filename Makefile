@@ -31,8 +31,9 @@ study: $(READY)
 	$(BIN)/python docs/evidence/studies.py $(NAME) --cores $(CORES) $(ARGS)
 
 # The published tables, figures and numbers, from those archives. ARGS=--check changes nothing.
+# Its matrix products are small, and on a busy machine more threads make it twice as slow.
 evidence: $(READY)
-	$(BIN)/python docs/evidence/rebuild.py $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python docs/evidence/rebuild.py $(ARGS)
 
 bench: $(READY) .venv-peer/installed
 	$(BIN)/python benchmarks/compare.py $(PEER)/python $(ARGS)

@@ -9,8 +9,8 @@ from misrank.report.labels import METHOD_TITLES
 from pooled import Evidence
 
 
-def of_many_prompts(rates: pd.DataFrame, pairs: pd.DataFrame) -> dict[Any, Any]:
-    """By task and method."""
+def of_many_prompts(rates: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
+    """A row for each task and method."""
     keys = ["task", "method"]
     counts = pairs[keys].assign(
         decided=pairs["decision"] == "better",
@@ -19,10 +19,13 @@ def of_many_prompts(rates: pd.DataFrame, pairs: pd.DataFrame) -> dict[Any, Any]:
         misleads=pairs["verdict"] == "misranks",
     )
     few, all_ = (rates.query(own).set_index(keys) for own in ("prompts == 100", "samples == 1"))
-    return all_.assign(rate_on_100=few["rate"]).join(counts.groupby(keys).sum()).to_dict("index")
+    misranked = pairs.query("q_gap * f_gap < 0").set_index(keys)
+    deficit_pp = 100 * misranked["q_gap"].abs().groupby(keys).max()
+    own = all_.assign(rate_on_100=few["rate"], deficit_pp=deficit_pp)
+    return own.join(counts.groupby(keys).sum()).reset_index()
 
 
-def quoted(evidence: Evidence, counterfactual_q: pd.DataFrame) -> dict[str, Any]:
+def quoted(evidence: Evidence, tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
     def of_tasks(name: str) -> pd.DataFrame:
         return evidence.table(name).query("task != 'all'")
 
@@ -39,7 +42,7 @@ def quoted(evidence: Evidence, counterfactual_q: pd.DataFrame) -> dict[str, Any]
         lowest=rates.min(),
         highest=rates.max(),
         tasks=tasks.reset_index("task")["task"].groupby(keys).agg(list),
-        survive=counterfactual_q.query("metric == 'kl'").groupby(keys)["survive"].sum(),
+        survive=tables["counterfactual_q"].query("metric == 'kl'").groupby(keys)["survive"].sum(),
     )
     regret = of_tasks("regret").query("suite == 'human'").groupby(["metric", "intervention"])
     repairs = evidence.table("restoration_summary").query("level == 'any' and pair_type == 'all'")
@@ -50,6 +53,7 @@ def quoted(evidence: Evidence, counterfactual_q: pd.DataFrame) -> dict[str, Any]
         "interventions": INTERVENTIONS,
         "methods": {m: title for m, title in METHOD_TITLES.items() if m in set(cells["method"])},
         "pools": pools.to_dict("index"),
+        "large": of_many_prompts(tables["sample_size"], tables["sample_size_pairs"]),
         "regret": regret["regret_pp"].agg(["mean", "max", "size"]).sort_values("mean"),
         "repairs": repairs.set_index(["suite", "intervention", "condition"]).to_dict("index"),
         "smallest": smallest.set_index("suite").to_dict("index"),

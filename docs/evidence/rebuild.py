@@ -24,7 +24,7 @@ from misrank.runtime.recompute import matches
 from misrank.storage.tables import read_table
 from misrank.tasks.registry import TASKS
 from pooled import Evidence
-from quoted import of_many_prompts, quoted
+from quoted import quoted
 from studies import HERE, ROOT, STUDIES
 
 _IN_README = re.compile("(?<=<!-- make evidence -->\n).*(?=<!-- end -->)", re.DOTALL)
@@ -37,22 +37,19 @@ def png(figure: Figure) -> bytes:
 
 def published(evidence: Evidence) -> Iterator[tuple[str, bytes]]:
     tables = {"replication": evidence.replication()}
-    if any(name.startswith("large") for name in evidence.folders):
-        tables |= {name: evidence.large(name) for name in ("sample_size", "sample_size_pairs")}
-        yield "docs/sample_size.png", png(sample_size_figure(tables["sample_size"]))
+    tables |= {name: evidence.large(name) for name in ("sample_size", "sample_size_pairs")}
     for folder in evidence.folders.values():
         tables |= {path.stem: read_table(path) for path in folder.glob("replication/*.csv")}
     for name, table in tables.items():
         yield f"docs/{name}.csv", table.to_csv(index=False, lineterminator="\n").encode()
     yield "docs/replication.png", png(replication_figure(tables["replication"]))
+    yield "docs/sample_size.png", png(sample_size_figure(tables["sample_size"]))
     yield "docs/restoration.png", png(restoration_figure(evidence.table("restoration_summary")))
 
     pages = Environment(loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True)
     pages.filters |= {"percent": lambda x, n=1: f"{100 * x:z.{n}f}%", "count": "{:,.0f}".format}
     pages.filters["points"] = "{:z.1f}".format
-    pages.globals |= tables | quoted(evidence, tables["counterfactual_q"])
-    if "sample_size" in tables:
-        pages.globals["large"] = of_many_prompts(tables["sample_size"], tables["sample_size_pairs"])
+    pages.globals |= tables | quoted(evidence, tables)
     pages.globals |= {"studies": STUDIES, "ran": evidence.folders}
     pages.globals["titles"] = METHOD_TITLES | {name: own.title for name, own in TASKS.items()}
     yield (
