@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import transformers.utils.hub  # noqa: F401 (if first imported under a mocked hub, it keeps the mock)
 from huggingface_hub import hf_hub_download
 
 import misrank
