@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from misrank.analysis.misranked import misranked
 from misrank.core.interventions import INTERVENTIONS
 from misrank.report.labels import METHOD_TITLES
 from pooled import Evidence
@@ -19,8 +20,8 @@ def of_many_prompts(rates: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
         misleads=pairs["verdict"] == "misranks",
     )
     few, all_ = (rates.query(own).set_index(keys) for own in ("prompts == 100", "samples == 1"))
-    misranked = pairs.query("q_gap * f_gap < 0").set_index(keys)
-    deficit_pp = 100 * misranked["q_gap"].abs().groupby(keys).max()
+    wrong = pairs[misranked(pairs["q_gap"], pairs["f_gap"])].set_index(keys)
+    deficit_pp = 100 * wrong["q_gap"].abs().groupby(keys).max()
     own = all_.assign(rate_on_100=few["rate"], deficit_pp=deficit_pp)
     return own.join(counts.groupby(keys).sum()).reset_index()
 
