@@ -209,6 +209,14 @@ def test_acdc_is_the_same_when_memory_allows_no_cache(monkeypatch):
     assert record.values.tolist() == expected.values.tolist()
 
 
+@pytest.mark.parametrize("family", ["gpt2", "gemma3"])
+def test_acdc_is_the_same_when_all_sums_are_products_as_on_a_gpu(family, monkeypatch):
+    expected = acdc.search(problem_for(make_model(family)), None, **ACDC)
+    monkeypatch.setattr("misrank.engine.execute.is_sparse", lambda term: False)
+    record = acdc.search(problem_for(make_model(family)), None, **ACDC)
+    assert record.values.tolist() == expected.values.tolist()
+
+
 def test_a_trial_runs_only_what_is_downstream(monkeypatch):
     model, ran, run = make_model(), [], Mlp.__call__
     graph, current = model.graph, trials.Trials(model, problem_for(model).batches(False))

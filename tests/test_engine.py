@@ -7,10 +7,10 @@ import torch
 import dense
 from misrank import Circuit, Context, MisrankError
 from misrank.core.interventions import INTERVENTIONS
-from misrank.engine import signals
+from misrank.engine import execute, signals
 from misrank.engine.forward import forward
 from misrank.engine.layers import Mlp
-from misrank.engine.linear import full_precision
+from misrank.engine.linear import Linear, full_precision
 from misrank.engine.network import network_of
 from misrank.engine.plan import plan
 from misrank.engine.readout import Reader
@@ -28,10 +28,17 @@ from small import (
 )
 
 
+@pytest.fixture(params=["as planned", "by products"])
+def sums(request, monkeypatch):
+    """On a CPU most of a small model's sums go by edge. A GPU's are all products."""
+    if request.param == "by products":
+        monkeypatch.setattr(execute, "is_sparse", lambda term: False)
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("intervention", INTERVENTIONS)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_matches_the_dense_executor(family, intervention, device):
+def test_matches_the_dense_executor(family, intervention, device, sums):
     for seed in range(9):
         rng = np.random.default_rng([seed, len(family), len(intervention)])
         model, length = make_model(family, seed), int(rng.integers(1, 7))
@@ -62,8 +69,21 @@ def test_float32_matches_with_either_product(family, onednn, monkeypatch):
         torch.testing.assert_close(logits, expected[:, -1:].float(), atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("width", [2**14, 50257])
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_a_vocabulary_taken_in_blocks_gives_the_whole_product(width, is_tied):
+    generator = torch.Generator().manual_seed(0)
+    x, weight, bias = (
+        torch.randn(shape, dtype=torch.float64, generator=generator)
+        for shape in ((3, 5), (5, width), (width,))
+    )
+    weight = weight.T.contiguous().T if is_tied else weight
+    torch.testing.assert_close(Linear(weight, bias)(x), x @ weight + bias)
+    torch.testing.assert_close(Linear(weight)(x), x @ weight)
+
+
 @pytest.mark.parametrize("intervention", INTERVENTIONS)
-def test_a_circuit_gets_the_same_bits_in_any_company(intervention):
+def test_a_circuit_gets_the_same_bits_in_any_company(intervention, sums):
     rng = np.random.default_rng(2)
     model = make_model(dtype=torch.float32)
     context = make_context(model, intervention, make_tokens(rng), make_tokens(rng))

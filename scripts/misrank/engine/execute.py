@@ -15,6 +15,7 @@ from misrank.engine.operands import Operands, as_slice
 from misrank.engine.plan import Plan, Pool, Step, Sum, Term, Write
 from misrank.engine.rows import Span, spans
 from misrank.engine.signals import Signals
+from misrank.engine.sparse import is_sparse, sums_by_edge
 from misrank.engine.wiring import Base
 from misrank.models.model import Model
 
@@ -126,35 +127,41 @@ class Executor:
     def _inputs(self, sums: Sequence[Sum], point: int, span: Span) -> Tensor:
         """[input, row, d]"""
         x = self._scratch("inputs", sum(own.size for own in sums), len(span), self._width)
-        start = 0
+        first = 0
         for base, size, terms in sums:
-            total, stream = x[start : start + size], self._bases(base).stream
-            start += size
+            total, stream = x[first : first + size], self._bases(base).stream
+            first += size
             if terms and terms[0].pool is Pool.CONSTANT and span not in self._spans[-1]:
                 # Add these first, while the sum is still one prompt's.
                 one = self._spans[-1][span is self._spans[0][1]]
-                first = cached_rows(stream, point, one).view(1, -1)
-                first = torch.addmm(first, *self._factors(terms[0], one)).view(size, len(one), -1)
-                torch.index_select(first, 1, span.rows_in(one), out=total)
-                terms = terms[1:]
+                own = x.new_empty(size, len(one), self._width)
+                self._add(cached_rows(stream, point, one), terms[0], own)
+                start, terms = torch.index_select(own, 1, span.rows_in(one), out=total), terms[1:]
             else:
-                total.copy_(cached_rows(stream, point, span))
+                start = cached_rows(stream, point, span)
             for term in terms:
                 if term.layer is None:
-                    total.view(size, -1).addmm_(*self._factors(term, span))
+                    start = self._add(start, term, total)
                     continue
                 before, after = (own[-len(span) :] for own in self._summed_heads(base, term.layer))
-                own = torch.addmm(before.view(1, -1), *self._factors(term, span)).view_as(total)
-                total += self._network.attention[term.layer].post_norm(own).sub_(after)
+                own = self._add(before, term, torch.empty_like(total))
+                own = self._network.attention[term.layer].post_norm(own).sub_(after)
+                start = torch.add(start, own, out=total)
+            if start is not total:
+                total.copy_(start)
         return x
 
-    def _factors(self, term: Term, span: Span) -> tuple[Tensor, Tensor]:
-        """[input, slot] and [slot, row·d]. The scored rows come last."""
-        deltas = self.pools[term.pool][:, -len(span) :].flatten(1)
-        room = None
+    def _add(self, start: Tensor, term: Term, out: Tensor) -> Tensor:
+        """Put `start` plus a term in `out`, [input, row, d]. The scored rows come last."""
+        pool, shares, rows = self.pools[term.pool], self._operands.shares[term], out.shape[1]
+        if pool.is_cpu and is_sparse(term):
+            return torch.add(start, sums_by_edge(pool, term, shares, rows), out=out)
+        deltas, room = pool[:, -rows:].flatten(1), None
         if not as_slice(term.slots):
             room = self._scratch("deltas", len(term.slots), deltas.shape[1])
-        return self._operands.shares[term], self._operands.pick(deltas, term.slots, room)
+        deltas = self._operands.pick(deltas, term.slots, room)  # [slot, row·d]
+        torch.addmm(start.flatten(-2), shares, deltas, out=out.flatten(1))
+        return out
 
 
 def _normed(norm: Norm, x: Tensor) -> Tensor:

@@ -9,6 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+# The plain product with a vocabulary is half again as fast if it takes these many columns at a
+# time, which then stay in the processor's cache.
+_COLUMNS = 512
+_WIDE = 16_384
+
 
 def uses_onednn() -> bool:
     """Whether float32 products on the CPU go through oneDNN. MISRANK_ONEDNN=0 or 1 overrides.
@@ -47,6 +52,8 @@ class Linear:
         if self._onednn:
             x = x.contiguous()
             return torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
+        if x.is_cpu and self.weight.shape[1] >= _WIDE:
+            return self._by_columns(x)
         return x @ self.weight if self.bias is None else torch.addmm(self.bias, x, self.weight)
 
     @cached_property
@@ -57,6 +64,14 @@ class Linear:
     def _packed(self) -> Tensor:
         weight = self.weight.T.contiguous()
         return torch.ops.mkldnn._reorder_linear_weight(weight, 512) if self._pack else weight
+
+    def _by_columns(self, x: Tensor) -> Tensor:
+        out = x.new_empty(len(x), self.weight.shape[1])
+        count = out.shape[1] // _COLUMNS
+        weights, outs = (m.unfold(1, _COLUMNS, _COLUMNS).movedim(1, 0) for m in (self.weight, out))
+        torch.bmm(x.expand(count, -1, -1), weights, out=outs)
+        torch.mm(x, self.weight[:, count * _COLUMNS :], out=out[:, count * _COLUMNS :])
+        return out if self.bias is None else out.add_(self.bias)
 
 
 def products(x: Tensor, weights: Tensor, out: Tensor | None = None) -> Tensor:
