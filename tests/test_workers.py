@@ -16,7 +16,7 @@ from misrank.workflow.forecast import Forecast, Work
 @pytest.fixture
 def started(monkeypatch):
     start, found = workers._start, []
-    monkeypatch.setattr(workers, "_start", lambda n: found.append(start(n)) or found[-1])
+    monkeypatch.setattr(workers, "_start", lambda *how: found.append(start(*how)) or found[-1])
     return found
 
 
@@ -56,6 +56,23 @@ def test_a_worker_is_used_again_until_it_fails_or_dies(tmp_path, started):
     pool.close()
     assert [process.poll() for process in started] == [1, -9, 0]
     assert sorted(path.stem for path in tmp_path.glob("*.txt")) == list("abdf")
+
+
+def test_an_export_takes_the_worker_with_a_head_start_and_an_unused_one_ends(
+    tmp_path, started, monkeypatch
+):
+    (tmp_path / "transformer_lens.py").write_text("raise SystemExit(3)")  # a user's own file
+    (out := tmp_path / "out").mkdir()
+    monkeypatch.chdir(tmp_path)
+    with workers.head_start():
+        assert started[0].poll() is None
+    assert started[0].returncode == -9
+    recipe = {"rule": "export_model", "wildcards": {}, "code": "", "inputs": {}, "given": {}}
+    order = {"recipe": recipe | {"settings": {}, "outputs": {}}, "results": ".", "code_files": {}}
+    with workers.head_start(), pytest.raises(subprocess.CalledProcessError, match="status 1"):
+        monkeypatch.chdir(out)
+        workers.Workers(Mock()).run("misrank.steps.export_model", 1, "log", json.dumps(order))
+    assert len(started) == 2 and "hub_name" in (out / "log").read_text()
 
 
 def forecast_of(count, cores):

@@ -34,6 +34,12 @@ def styles_of(titles: Iterable[str]) -> list[tuple[str, str]]:
     return [known.get(title) or next(own) for title in titles]
 
 
+def owner_colours(titles: Iterable[str]) -> list[str]:
+    """Of what is only in the first of two circuits, only in the second, and in both."""
+    own = [colour for colour, _ in styles_of(titles)]
+    return [*own, "0.6"] if len(own) == 2 else ["0.35"]
+
+
 def new_figure(height: float, title: str = "") -> Figure:
     figure = Figure(figsize=(WIDTH, height), layout="constrained")
     if title:

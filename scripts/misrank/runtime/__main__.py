@@ -1,6 +1,6 @@
 """`python -m misrank.runtime STEP THREADS LOG < JOB`: run a step atomically, with provenance.
 
-Without arguments it is a worker, which reads those and a job from its input again and again.
+With `serve [LIBRARY...]` it is a worker, which imports those, and then takes job after job.
 """
 
 import gc
@@ -9,7 +9,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from importlib import import_module
@@ -31,15 +31,18 @@ from misrank.storage.provenance import Ledger, Recipe, essentials
 _IDLE_BYTES = 2.5e9  # a worker that holds more ends, since the scheduler can't see that memory
 
 
-def serve() -> int:
+def serve(ahead: Sequence[str]) -> int:
     """A job's messages go out as lines. An empty one, or else the exit status, ends them."""
     import psutil
 
     answers, begun = os.fdopen(os.dup(1), "w"), Usage()
     os.dup2(2, 1)
     relay = _Relay(answers)
+    for library in ahead:
+        import_module(library)
     while line := sys.stdin.readline():
-        module, threads, log = json.loads(line)
+        module, threads, log, folder = json.loads(line)
+        os.chdir(folder)
         if status := main(module, threads, log, relay, begun):
             return status
         gc.collect()
@@ -132,11 +135,8 @@ def _load(module: str, code_files: Mapping[str, str]) -> Callable[..., None]:
                 raise _changed(path)
 
     check()
-    # Most jobs are short, and the collector would search torch's many new objects again and again.
-    gc.disable()
     run = import_module(module).run
     gc.freeze()
-    gc.enable()
     check()
     return run
 
@@ -150,7 +150,9 @@ def _changed(path: Path) -> MisrankError:
 
 
 if __name__ == "__main__":
-    if not sys.argv[1:]:
-        sys.exit(serve())
+    # Most jobs are short, and the collector would search the libraries' objects again and again.
+    gc.set_threshold(100_000)
+    if sys.argv[1] == "serve":
+        sys.exit(serve(sys.argv[2:]))
     (stderr := logging.StreamHandler()).setLevel(logging.INFO)
     sys.exit(main(sys.argv[1], sys.argv[2], sys.argv[3], stderr, Usage()))

@@ -4,7 +4,7 @@ import os
 import shutil
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import chdir
+from contextlib import ExitStack, chdir
 from pathlib import Path
 
 import yaml
@@ -21,6 +21,7 @@ from misrank.workflow.folder import check_folder
 from misrank.workflow.preflight import preflight
 from misrank.workflow.run import IN_COMPARE, show_findings
 from misrank.workflow.study import Study
+from misrank.workflow.workers import head_start
 
 _MARK = "# Written by `misrank {}`, which will overwrite it. `misrank run` here repeats it.\n"
 _DISCOVERY_SHARE = 0.25  # of a file's prompts, for the methods that `curve` runs
@@ -91,8 +92,12 @@ def answer(arguments: Namespace) -> int:
         )
     # A refusal must leave the folder as it is.
     check_folder(Ledger(out))
-    preflight(Study(_config(arguments, Path.cwd()), str(workflow_folder())), out)
-    with lock_for_run(out):  # from before the config is written until the verdict is shown
+    is_exported = any(out.glob("models/*/*")) or Path(arguments.model, "architecture.json").exists()
+    with ExitStack() as stack:
+        if not is_exported and arguments.cores != "1":
+            stack.enter_context(head_start())
+        preflight(Study(_config(arguments, Path.cwd()), str(workflow_folder())), out)
+        stack.enter_context(lock_for_run(out))  # until the verdict is shown
         with atomic(config) as temporary:
             values = yaml.safe_dump(_config(arguments, out.resolve()), sort_keys=False)
             temporary.write_text(mark + values, encoding="utf-8")

@@ -63,7 +63,9 @@ def watching(workflow: Any, study: Study) -> Iterator[None]:
         return True
 
     logger.addFilter(note)
-    with closing(Workers(display.hear)) as workers, display.showing():
+    # The other cores have little to do during an export, and their next jobs will need torch.
+    ahead = ["torch"] * any(job.rule.name == "export_model" for job in jobs)
+    with closing(Workers(display.hear, ahead)) as workers, display.showing():
         if workflow.local_exec and not workflow.deployment_settings.deployment_method:
             for rule in {job.rule for job in jobs}:
                 rule.run_func = partial(_hand_over, workers, display)

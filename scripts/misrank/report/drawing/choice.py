@@ -11,7 +11,6 @@ from misrank.core.circuit import Circuit
 from misrank.core.graph import INPUT, Mask
 from misrank.core.pruning import pruned
 from misrank.core.tolerance import Floats
-from misrank.report.style import styles_of
 
 MOST_EDGES = 60  # in a picture
 Edge = tuple[int, int]  # source and receiver
@@ -81,9 +80,3 @@ def chosen(sides: Sequence[Side], most: int) -> Mask:
             break
         shown = more
     return shown
-
-
-def owner_colours(sides: Sequence[Side]) -> list[str]:
-    """Of what is only in the first circuit, only in the second, and in both."""
-    own = [colour for colour, _ in styles_of(side.name for side in sides)]
-    return [*own, "0.6"] if len(sides) == 2 else ["0.35"]

@@ -13,9 +13,9 @@ from matplotlib.path import Path
 from misrank.core.graph import Graph, Mask
 from misrank.core.tolerance import Floats
 from misrank.core.wording import counted
-from misrank.report.drawing.choice import Edge, Side, chosen, owner_colours
+from misrank.report.drawing.choice import Edge, Side, chosen
 from misrank.report.drawing.layout import Layout, lay_out, owners
-from misrank.report.style import KEY, QUERY, VALUE
+from misrank.report.style import KEY, QUERY, VALUE, owner_colours
 
 _PITCH, _WIDTH, _HEIGHT = 0.8, 0.66, 0.3  # of nodes, in inches
 _PARTS = {"q": (QUERY, -0.2), "k": (KEY, 0.0), "v": (VALUE, 0.2), "": ("0.45", 0.0)}
@@ -31,12 +31,12 @@ def draw_edges(axes: Axes, sides: Sequence[Side], most: int) -> tuple[Legend, st
     # A circuit without scores has edges of one width.
     plain = np.any([m * (not s.strength.any()) for s, m in zip(sides, masks, strict=True)], 0)
     widths = np.where(plain & (strength == 0), 1.2, 0.3 + 4.5 * np.sqrt(strength))
-    node_of = owners(graph)
+    node_of, by_owner = owners(graph), owner_colours(side.name for side in sides)
     lanes = _lanes(layout, edges, node_of, widths)
     for edge in sorted(edges, key=lambda edge: -widths[edge]):
         part = graph.receivers[edge[1]].partition("<")[2][:1]
         owner = sum(2**index * mask[edge] for index, mask in enumerate(masks)) - 1
-        colour = owner_colours(sides)[owner] if len(sides) == 2 else _PARTS[part][0]
+        colour = by_owner[owner] if len(sides) == 2 else _PARTS[part][0]
         route = _route(layout, edge[0], node_of[edge[1]], lanes[edge], _PARTS[part][1])
         style = {"ec": colour, "lw": widths[edge], "ls": "-" if live[edge] else ":"}
         axes.add_patch(PathPatch(route, fill=False, **style))

@@ -10,9 +10,10 @@ from matplotlib.patches import Patch
 
 from misrank.core.pruning import as_edges
 from misrank.core.wording import counted
-from misrank.report.drawing.choice import MOST_EDGES, Side, owner_colours
+from misrank.report.drawing.choice import MOST_EDGES, Side
 from misrank.report.drawing.edges import Legend, draw_edges
 from misrank.report.drawing.heads import draw_heads
+from misrank.report.style import owner_colours
 
 
 def circuit_figure(sides: Sequence[Side], most: int = MOST_EDGES) -> Figure:
@@ -31,7 +32,7 @@ def circuit_figure(sides: Sequence[Side], most: int = MOST_EDGES) -> Figure:
         a, b = (side.circuit.kept for side in sides)
         names = [*(f"only in {side.name}" for side in sides), "in both"]
         for name, own, colour in zip(
-            names, (a & ~b, b & ~a, a & b), owner_colours(sides), strict=True
+            names, (a & ~b, b & ~a, a & b), owner_colours(side.name for side in sides), strict=True
         ):
             legend[f"{name} ({own.sum():,})"] = Patch(color=colour)
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from misrank.report.drawing.choice import Side, owner_colours
+from misrank.report.drawing.choice import Side
+from misrank.report.style import owner_colours
 
 _PITCH = 0.42  # inches
 
@@ -19,7 +20,7 @@ def draw_heads(axes: Axes, sides: Sequence[Side]) -> str:
         own = zip(sides, largest, strict=True)
         shares = [abs(s.scores[head.name]) / top for s, top in own if top and head.name in s.scores]
         width = 0.9 * _PITCH * (0.3 + 0.7 * max(shares, default=1)) if owner else 0.9 * _PITCH
-        colour = owner_colours(sides)[owner - 1] if owner else "0.95"
+        colour = owner_colours(side.name for side in sides)[owner - 1] if owner else "0.95"
         axes.add_patch(Rectangle((x - width / 2, y - width / 2), width, width, fc=colour))
         if owner and not shares:
             label = f"{head.layer}.{head.head}"
