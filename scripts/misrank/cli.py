@@ -146,7 +146,7 @@ def _options(add: Callable[..., object]) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
-    gc.set_threshold(100_000)  # or a fifth of the start goes to searching the libraries' objects
+    gc.set_threshold(100_000)  # or the collector searches the libraries' objects again and again
     if isinstance(sys.stdout, io.TextIOWrapper):  # an odd letter must not cost the verdict
         sys.stdout.reconfigure(errors="replace")
     for_snakemake = argv[1:] if argv[:1] == ["run"] and argv[1:] not in (["-h"], ["--help"]) else []

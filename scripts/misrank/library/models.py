@@ -12,6 +12,7 @@ from misrank.models import interpbench
 from misrank.models.lens import adopt, boot
 from misrank.models.model import Model
 from misrank.models.placement import place
+from misrank.models.sources import is_export
 
 
 def load_model(
@@ -35,7 +36,7 @@ def load_model(
         # A copy, which later changes to the caller's model can't reach.
         return place_model(replace(model, weights={k: w.clone() for k, w in model.weights.items()}))
     folder = Path(name).expanduser()
-    if (folder / "architecture.json").is_file():
+    if is_export(folder):
         model = Model.read(folder / "architecture.json", folder / "weights.safetensors")
         if (tokenizer := folder / "tokenizer.json").is_file():
             model = replace(model, tokenizer_json=tokenizer.read_text("utf-8"))

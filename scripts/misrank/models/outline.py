@@ -11,13 +11,13 @@ from misrank.core.errors import MisrankError
 from misrank.models.architecture import Architecture
 from misrank.models.checkpoint import check_files
 from misrank.models.legacy import is_legacy
-from misrank.models.sources import WEIGHTS, fetch, read_config
+from misrank.models.sources import WEIGHTS, fetch, is_export, read_config
 from misrank.models.tokens import read_tokenizer
 
 
 def outline(name: str) -> tuple[Architecture, Tokenizer] | None:
     """None for a model whose files are too unusual to tell. Its export then does the checking."""
-    if Path(name, "architecture.json").is_file():
+    if is_export(name):
         tokenizer = read_tokenizer(Path(name, "tokenizer.json"))
         return Architecture.read(Path(name, "architecture.json")), tokenizer
     config = read_config(name, folder := fetch(name))

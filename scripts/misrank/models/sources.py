@@ -23,6 +23,11 @@ def is_folder(name: str) -> bool:
     return (path := Path(name)).is_dir() and (path.name != name or bool(model_files(path)))
 
 
+def is_export(name: str | Path) -> bool:
+    """Whether it is the folder of a model that misrank has exported."""
+    return Path(name, "architecture.json").is_file()
+
+
 def on_the_hub(name: str) -> tuple[str, str | None]:
     """The repository and the revision. TransformerLens's short names stand for theirs."""
     repository, _, revision = name.partition("@")

@@ -8,6 +8,7 @@ import torch
 from misrank.engine.verification import verified
 from misrank.models.lens import boot
 from misrank.models.model import Model
+from misrank.models.sources import is_export
 from misrank.runtime.job import Job, StepSettings, logger
 
 
@@ -19,7 +20,7 @@ class Settings(StepSettings):
 def run(job: Job, settings: Settings) -> None:
     torch.set_num_threads(job.threads)
     source, origin = settings.hub_name or str(job.input("folder")), ""
-    if Path(source, "architecture.json").is_file():  # another study's export, verified there
+    if is_export(source):  # another study's export, verified there
         model = Model.read(Path(source, "architecture.json"), Path(source, "weights.safetensors"))
         shutil.copyfile(Path(source, "tokenizer.json"), job.outputs["tokenizer"])
     else:

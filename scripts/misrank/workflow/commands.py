@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from misrank.core.errors import MisrankError
-from misrank.models.sources import is_folder
+from misrank.models.sources import is_export, is_folder
 from misrank.storage.atomic import atomic
 from misrank.storage.circuit_files import is_shipped
 from misrank.storage.home import workflow_folder
@@ -92,7 +92,7 @@ def answer(arguments: Namespace) -> int:
         )
     # A refusal must leave the folder as it is.
     check_folder(Ledger(out))
-    is_exported = any(out.glob("models/*/*")) or Path(arguments.model, "architecture.json").exists()
+    is_exported = any(out.glob("models/*/*")) or is_export(arguments.model)
     with ExitStack() as stack:
         if not is_exported and arguments.cores != "1":
             stack.enter_context(head_start())

@@ -14,13 +14,14 @@ _PITCH = 0.42  # inches
 def draw_heads(axes: Axes, sides: Sequence[Side]) -> str:
     graph = sides[0].circuit.graph
     largest = [max(map(abs, side.scores.values()), default=0) for side in sides]
+    by_owner = owner_colours(side.name for side in sides)
     for index, head in enumerate(graph.heads):
         x, y = _PITCH * (head.head or 0), _PITCH * head.layer
         owner = sum(2**place * side.circuit.kept[index] for place, side in enumerate(sides))
         own = zip(sides, largest, strict=True)
         shares = [abs(s.scores[head.name]) / top for s, top in own if top and head.name in s.scores]
         width = 0.9 * _PITCH * (0.3 + 0.7 * max(shares, default=1)) if owner else 0.9 * _PITCH
-        colour = owner_colours(side.name for side in sides)[owner - 1] if owner else "0.95"
+        colour = by_owner[owner - 1] if owner else "0.95"
         axes.add_patch(Rectangle((x - width / 2, y - width / 2), width, width, fc=colour))
         if owner and not shares:
             label = f"{head.layer}.{head.head}"
