@@ -41,6 +41,23 @@ def _large(task: str, *pools: str) -> tuple[str, ...]:
     return tuple(f"replication/{task}/{pool}/sample_size.csv" for pool in pools)
 
 
+def _curves_on_ioi(methods: list[str], anneal: dict[str, Any]) -> dict[str, Any]:
+    """As MIB scores them, with one counterfactual donor. The prompts follow from the task's name."""
+    return {
+        "tasks": ["cpr"],
+        "user_tasks": {"cpr": {"model": "gpt2", "task": "ioi", "methods": methods}},
+        "prompts": {"validation": 50, "test": 50, "donors": "counterfactual", "donor_draws": 1},
+        "discovery": {
+            "seeds": [810, 811, 812],
+            "eap_ig": {"steps": 5},
+            "anneal": anneal,
+            "per_task": [],
+        },
+        "curves": {"methods": True},
+    }
+
+
+_HALF_OF_THE_EDGES = 16_245  # the largest circuit that MIB scores, short of the whole model
 _TWO_METRICS = {"analysis": {"metrics": ["kl", "agreement"]}}  # the others would not fit in 30 MB
 _GREATER_THAN = {"tasks": ["greater_than"], "restoration": {"pools": []}}
 STUDIES = {
@@ -85,6 +102,14 @@ STUDIES = {
         [],
         _GREATER_THAN | {"discovery": {"methods": [], "per_task": []}},
         ("replication/greater_than_samples.csv",),
+    ),
+    "cpr_kl": EvidenceStudy(
+        "The size curves of Anneal and EAP-IG on IOI", [], _curves_on_ioi(["anneal", "eap_ig"], {})
+    ),
+    "cpr_ld": EvidenceStudy(
+        "The same for Anneal when it is trained to raise the logit difference",
+        [],
+        _curves_on_ioi(["anneal"], {"objective": "ld", "size": _HALF_OF_THE_EDGES}),
     ),
 }
 
