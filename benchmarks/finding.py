@@ -29,8 +29,8 @@ from misrank.discovery.objectives import kl_from_intact
 from misrank.discovery.problem import Problem
 from misrank.discovery.registry import FINDER, RIVAL
 from misrank.inputs.text import word_lists
-from misrank.library.inputs import scored_edges
 from misrank.library.inquiry import Inquiry, checked_question
+from misrank.library.series import scored_graph
 from misrank.plan.questions import Find
 from misrank.scoring.in_memory import Scorer, measure
 from misrank.scoring.metrics import METRICS
@@ -146,7 +146,7 @@ def peer(path: str, python: str, method: str, seconds: str) -> None:
         given.write_text(json.dumps(workload))
         subprocess.run([python, HERE / "peer_search.py", given, answer], check=True)
         result = json.loads(answer.read_text())
-    ranking = scored_edges(inquiry.model.graph, pd.Series(result["scores"]), method)
+    ranking = scored_graph(inquiry.model.graph, pd.Series(result["scores"]), method)
     show(inquiry, f"auto-circuit's {method}, {result['steps']}", ranking, result["seconds"])
 
 

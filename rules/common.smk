@@ -1,5 +1,6 @@
 from misrank.analysis import study_verdicts
-from misrank.analysis.tables import CURVES, FOUND, FOUND_TABLES, ROWS, TABLES as EVERY_TABLE
+from misrank.analysis.tables import CURVES, EXAMINED, EXAMINED_TABLES, FOUND, FOUND_TABLES, ROWS
+from misrank.analysis.tables import TABLES as EVERY_TABLE
 from misrank.core.interventions import INTERVENTIONS
 from misrank.discovery.registry import METHODS
 from misrank.paper.greater_than import VARIED_DONORS
@@ -8,6 +9,7 @@ from misrank.tasks.frozen import DONORS, SCORED_SPLITS
 from misrank.tasks.registry import SHAPES
 from misrank.workflow import drawings, estimates
 from misrank.workflow.curve_files import CurvePlan
+from misrank.workflow.examine_files import ExaminePlan
 from misrank.workflow.find_files import FindPlan
 from misrank.workflow.snakemake_internals import attach, stop_on_sigterm
 from misrank.workflow.study import SUITES
@@ -16,6 +18,7 @@ study, for_rules = attach(workflow, config, CHECKOUT)
 job, needs = for_rules.job, for_rules.needs
 cfg, curves = study.config, CurvePlan(study)
 finder = next((FindPlan(study, key) for key, task in study.plans.items() if task.find), None)
+examiner = next((ExaminePlan(study, k) for k, task in study.plans.items() if task.examine), None)
 
 ENVIRONMENT = study.checkout / "envs/misrank.yaml"
 # On Ctrl-C the run ends its jobs itself. A job is too long for an argument.
@@ -38,10 +41,11 @@ FROM_FILES = [key for key, task in study.plans.items() if not task.spec.builder]
 WRITERS = {name: table.rule for name, table in EVERY_TABLE.items()}
 if finder:
     WRITERS |= dict.fromkeys(FOUND_TABLES, FOUND)
+if examiner:
+    WRITERS |= dict.fromkeys(EXAMINED_TABLES, EXAMINED)
+WRITES = {CURVES: curves.tasks, ROWS: FROM_FILES, FOUND: finder, EXAMINED: examiner}
 ALL_TABLES = [
-    TABLES / f"{name}.csv"
-    for name, writer in WRITERS.items()
-    if {CURVES: curves.tasks, ROWS: FROM_FILES, FOUND: finder}.get(writer, study.tasks)
+    TABLES / f"{name}.csv" for name, writer in WRITERS.items() if WRITES.get(writer, study.tasks)
 ]
 CACHES = {
     "prompts": TASK / "prompts.h5",
@@ -58,6 +62,8 @@ FILE_TASKS = study.pattern(FROM_FILES)
 DRAWN_CIRCUITS, DRAWN_GRAPHS = drawings.of_circuits(study), drawings.of_curves(study, curves)
 if finder:
     DRAWN_CIRCUITS[finder.task] = finder.drawings()
+if examiner:
+    DRAWN_CIRCUITS[examiner.task] = examiner.drawings()
 
 
 wildcard_constraints:

@@ -15,6 +15,8 @@ if finder:
     CURVE_FIGURES[study.path(f"figures/curves/{finder.task}/resample.png")] = (
         f"each method's circuits by size, {study.heading(finder.task)}"
     )
+if examiner:
+    CIRCUIT_FIGURES |= examiner.node_figures()
 FIGURES = [
     *CIRCUIT_FIGURES,
     *CURVE_FIGURES,
@@ -28,11 +30,13 @@ VERDICT_FILES = {
     "circuits_accounts": [RESULTS / "tasks/verdicts.json"] if study.tasks else [],
     "curves_accounts": [RESULTS / "tasks/curves.json"] if curves.tasks else [],
     "found_verdicts": finder.verdicts if finder else [],
+    "examined_verdicts": examiner.verdicts if examiner else [],
 }
 FINDINGS = {
     "subjects": [[plan.name, list(plan.subject)] for plan in study.plans.values()],
     "confidence": cfg.bootstrap.confidence,
     "recommended_files": {study[task].name: curves.recommended(task) for task in curves.tasks},
+    "trimmed_files": examiner.trimmed if examiner else [],
 }
 
 
@@ -143,9 +147,7 @@ use rule step as write_report with:
                 **FINDINGS,
                 "commits": sorted(study.hub_commits().values()),
                 "tasks": {key: study[key].name for key in study.tasks},
-                "curve_tasks": {
-                    key: study[key].name for key in ([finder.task] if finder else curves.tasks)
-                },
+                "curve_tasks": {key: task.name for key, task in study.plans.items()},
                 "captions": {
                     study.name(path): of for path, of in (CIRCUIT_FIGURES | CURVE_FIGURES).items()
                 },

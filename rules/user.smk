@@ -90,7 +90,7 @@ use rule step as read_circuit with:
     log:
         LOGS / "read_circuit/{task}/{shard}.log",
     wildcard_constraints:
-        task=study.pattern(study.of_suite("user")),
+        task=study.pattern(key for key, task in study.plans.items() if task.user),
         shard="reference|user/.+",
     params:
         **job(

@@ -81,6 +81,7 @@ def pytest_collection_modifyitems(items):
                 "finished",
                 "archived",
                 "searched",
+                "examined",
             )
             if name in item.fixturenames
         ]:

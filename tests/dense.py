@@ -109,6 +109,52 @@ def forward(
     return capped(logits, a.logit_cap), outputs
 
 
+def aligned(prompt, donor):
+    """The donor's position for each of the prompt's, by trying every run of equal tokens."""
+    if len(prompt) == len(donor):
+        return list(range(len(prompt)))
+    places, first, last = {}, 0, 0
+    while first < min(len(prompt), len(donor)) and prompt[first] == donor[first]:
+        places[first], first = first, first + 1
+    while first + last < min(len(prompt), len(donor)) and prompt[-1 - last] == donor[-1 - last]:
+        places[len(prompt) - 1 - last], last = len(donor) - 1 - last, last + 1
+
+    def match(start, stop, donor_start, donor_stop):
+        for size in range(stop - start, 1, -1):
+            for i in range(start, stop - size + 1):
+                for j in range(donor_start, donor_stop - size + 1):
+                    if prompt[i : i + size] == donor[j : j + size]:
+                        places.update({i + k: j + k for k in range(size)})
+                        match(start, i, donor_start, j)
+                        return match(i + size, stop, j + size, donor_stop)
+        n, m = stop - start, donor_stop - donor_start
+        for i in range(n):
+            at = donor_start + math.ceil((i + 1) * m / n) - 1 if m else max(donor_start - 1, 0)
+            places[start + i] = at
+        return None
+
+    match(first, len(prompt) - last, first, len(donor) - last)
+    return [places[i] for i in range(len(prompt) - 1)] + [len(donor) - 1]
+
+
+def replacements(model, tokens, donors):
+    """Each source's output on the donors, at their prompts' positions."""
+    places = torch.tensor(list(map(aligned, tokens.tolist(), donors.tolist())))
+    rows = torch.arange(len(tokens))[:, None]
+    return {name: out[rows, places] for name, out in forward(model, donors)[1].items()}
+
+
+def reached(edges):
+    """Without the edges out of nodes that no path from `input` reaches."""
+    live = {"input"}
+    for _ in edges:
+        ends = (edge.partition("<")[0].split("->") for edge in edges)
+        if not (more := {node for source, node in ends if source in live} - live):
+            break
+        live |= more
+    return {edge for edge in edges if edge.partition("->")[0] in live}
+
+
 def run(model, tokens, edges, intervention, other=None, restored=(), lenders=None):
     """A circuit's logits at every position. `other` holds the donors or the bank.
 
@@ -119,6 +165,8 @@ def run(model, tokens, edges, intervention, other=None, restored=(), lenders=Non
         replacement = {name: torch.zeros_like(out) for name, out in intact.items()}
     else:
         replacement = forward(model, other)[1]
+    if intervention == "resample" and other.shape != tokens.shape:
+        replacement, edges = replacements(model, tokens, other), reached(edges)
     if intervention == "mean":
         replacement = {
             name: out.mean(0).expand_as(intact[name]) for name, out in replacement.items()

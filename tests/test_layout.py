@@ -14,10 +14,8 @@ from misrank.scoring.splits import CachedSplit
 from project import Project
 from workspace import ROOT, pending_jobs
 
-ORDER = (
-    "core fields models engine tasks inputs scoring discovery restoration analysis storage report"
-)
-ORDER += " paper plan runtime steps workflow library cli __init__"
+ORDER = "core fields models engine tasks inputs scoring discovery restoration examination analysis"
+ORDER += " storage report paper plan runtime steps workflow library cli __init__"
 
 
 def imports():

@@ -10,7 +10,6 @@ import pytest
 from misrank import Circuit
 from misrank.analysis.bootstrap import Resampling
 from misrank.analysis.comparison import Comparison, Judging, equal_size
-from misrank.analysis.scope import connected_groups
 from misrank.analysis.verdict import CompareVerdict
 from misrank.core.graph import Graph
 from misrank.core.inventory import Entry, anchors
@@ -24,6 +23,7 @@ from misrank.scoring.scores import Controls, Sample, Scores, with_every_measure
 from misrank.storage.tables import read_table, write_table
 from misrank.storage.verdicts import read_verdicts, write_verdicts
 from misrank.tasks.splits import Dealer
+from misrank.tasks.templates import connected_groups
 from worlds import Numbers, false_claims
 
 GRAPH = Graph(1, 40)

@@ -9,13 +9,13 @@ import numpy as np
 from misrank.analysis.betting import DecisionCriteria
 from misrank.analysis.decisions import Contest, decision_rows, looks
 from misrank.analysis.measures import measurement
-from misrank.analysis.scope import Templates
 from misrank.inputs.dealing import Dealing, deal
 from misrank.inputs.encoding import Encoded
 from misrank.scoring.scores import Sample, with_every_measure
 from misrank.tasks.base import Prompt, Task
 from misrank.tasks.frozen import SCORED_SPLITS
 from misrank.tasks.splits import Dealer
+from misrank.tasks.templates import Templates
 
 CRITERIA = DecisionCriteria(0.95, 0.02)
 CAUSES = ("prompt", "donor", "both")

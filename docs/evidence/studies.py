@@ -42,7 +42,7 @@ def _large(task: str, *pools: str) -> tuple[str, ...]:
 
 
 def _curves_on_ioi(methods: list[str], anneal: dict[str, Any]) -> dict[str, Any]:
-    """As MIB scores them, with one counterfactual donor. The prompts follow from the task's name."""
+    """As MIB scores them, with one counterfactual donor. The task's name seeds the prompts."""
     return {
         "tasks": ["cpr"],
         "user_tasks": {"cpr": {"model": "gpt2", "task": "ioi", "methods": methods}},

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from misrank.library.circuit import Circuit
     from misrank.library.deciding import decide
     from misrank.library.drawing import draw
+    from misrank.library.examining import examine
     from misrank.library.finding import find
     from misrank.library.models import load_model
     from misrank.library.questions import compare, curve
@@ -24,6 +25,7 @@ __all__ = [
     "draw",
     "eap",
     "eap_ig",
+    "examine",
     "find",
     "load_model",
 ]
@@ -39,6 +41,7 @@ _HOMES = {
     "draw": "library.drawing",
     "eap": "library.attribution",
     "eap_ig": "library.attribution",
+    "examine": "library.examining",
     "find": "library.finding",
     "load_model": "library.models",
 }

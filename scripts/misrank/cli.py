@@ -21,7 +21,7 @@ def parser() -> argparse.ArgumentParser:
 
     top = argparse.ArgumentParser(
         prog="misrank",
-        description="Find a transformer's circuits, and decide between them.",
+        description="Find a transformer's circuits, examine them, and decide between them.",
     )
     top.add_argument("--version", action="version", version=version("misrank"))
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -70,7 +70,7 @@ def _flag(key: str) -> str:
 
 
 def _prominence(item: tuple[str, Any]) -> int:
-    first = ["model", "prompts", "task", "circuits", "methods", "size", "reference"]
+    first = ["model", "prompts", "task", "circuits", "also", "methods", "size", "reference"]
     return first.index(item[0]) if item[0] in first else len(first)
 
 

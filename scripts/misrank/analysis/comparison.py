@@ -26,7 +26,7 @@ from misrank.analysis.decisions import (
 )
 from misrank.analysis.measures import Interval, Measurement, measurement
 from misrank.analysis.pairs import correct, misranked
-from misrank.analysis.scope import Templates, scope_of, templates_of
+from misrank.analysis.scope import scope_of
 from misrank.analysis.units import Units
 from misrank.analysis.verdict import CircuitFacts, CompareVerdict, EqualSize, Lead, Scope
 from misrank.core.circuit import Circuit, pruned
@@ -36,6 +36,7 @@ from misrank.scoring.metrics import BOUNDED
 from misrank.scoring.outputs import MEASURES
 from misrank.scoring.scores import Controls, Samples, Scores, all_samples
 from misrank.tasks.frozen import SCORED_SPLITS, FrozenPrompts
+from misrank.tasks.templates import Templates, templates_of
 
 
 class Judging(NamedTuple):

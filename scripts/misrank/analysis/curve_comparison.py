@@ -20,7 +20,7 @@ from misrank.analysis.decisions import (
     unit_means,
 )
 from misrank.analysis.measures import Interval, measurement
-from misrank.analysis.scope import Templates, scope_of, templates_of
+from misrank.analysis.scope import scope_of
 from misrank.analysis.size_curves import (
     AREAS,
     CHOOSING,
@@ -36,9 +36,11 @@ from misrank.analysis.size_curves import (
 from misrank.analysis.units import Units
 from misrank.analysis.verdict import CurveFacts, CurveVerdict, NoScale, Recommendation, Scope
 from misrank.core.circuit import Circuit
+from misrank.core.scored import Ranking
 from misrank.core.seen import fingerprints
 from misrank.scoring.sweep import LISTED, Point, Sweep
 from misrank.tasks.frozen import FrozenPrompts
+from misrank.tasks.templates import Templates, templates_of
 
 _OVERSHOOT = 0.1  # of a CPR, above 1, from which it is called inflated
 
@@ -109,7 +111,8 @@ class CurveComparison:
         name, point = self._choice.recommendation.name, self._choice.point
         source = self.sweeps[name]["resample"][0].source
         if not isinstance(source, Circuit):
-            source = source.top(point.size, "signed" if point.ranking == "signed" else "magnitude")
+            ranking: Ranking = "signed" if point.ranking == "signed" else "magnitude"
+            source = source.on_curve(point.size, ranking)
         chose = np.isin(self._units.of_prompt, np.arange(len(self._units.sizes))[CHOOSING])
         sequences, start = [], 0
         for split in self.prompts.scored:

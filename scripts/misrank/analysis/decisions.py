@@ -14,7 +14,7 @@ from misrank.analysis.betting import Bet, DecisionCriteria, Outcome
 from misrank.analysis.cells import Row
 from misrank.analysis.measures import Interval, Measurement
 from misrank.analysis.pairs import pools
-from misrank.analysis.scope import MOST_TEMPLATES, Templates
+from misrank.analysis.scope import MOST_TEMPLATES
 from misrank.analysis.verdict import Lead, Standing
 from misrank.core.circuit import Circuit
 from misrank.core.errors import MisrankError
@@ -23,6 +23,7 @@ from misrank.core.tolerance import Floats
 from misrank.engine.wiring import Setting
 from misrank.scoring.scores import Sample, Samples
 from misrank.tasks.frozen import SCORED_SPLITS, Donors, joint_units
+from misrank.tasks.templates import Templates
 
 
 class Look(NamedTuple):

@@ -12,7 +12,7 @@ from misrank.analysis.betting import DecisionCriteria
 from misrank.analysis.cells import Row
 from misrank.analysis.decisions import Contest, decision_rows, standing, unit_means
 from misrank.analysis.measures import Measurement, measurement
-from misrank.analysis.scope import Templates, scope_of, templates_of
+from misrank.analysis.scope import scope_of
 from misrank.analysis.size_curves import Tracing, curves_of, measures_by_unit
 from misrank.analysis.units import Units
 from misrank.analysis.verdict import FindVerdict, Overlap, Scope
@@ -23,6 +23,7 @@ from misrank.core.tolerance import Floats, Tolerance
 from misrank.scoring.scores import Sample, with_every_measure
 from misrank.scoring.sweep import Sweep
 from misrank.tasks.frozen import FrozenPrompts, ScoredSplit
+from misrank.tasks.templates import Templates, templates_of
 
 _TESTED_SHARE = 0.25  # of a file's rows
 

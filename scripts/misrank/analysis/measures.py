@@ -9,8 +9,7 @@ import numpy as np
 from misrank.analysis.cells import Row
 from misrank.analysis.units import Estimate, Units
 from misrank.core.tolerance import Floats
-
-LEAST_KL = 0.001  # of the empty circuit, for `kl_recovered` to have a scale
+from misrank.scoring.outputs import LEAST_KL
 
 
 class Interval(NamedTuple):

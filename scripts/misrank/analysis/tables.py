@@ -33,8 +33,22 @@ class TableSpec(NamedTuple):
 _VERDICT, _RESTORATION, _CASES = "write_verdicts", "write_restoration_tables", "write_case_tables"
 FOUND = "write_found"  # which runs for `find`, and then writes these tables and no others
 FOUND_TABLES = ("decisions", "ranking", "overlap", "recommendation", "choice", "curves")
+EXAMINED = "write_examined"  # likewise for `examine`
 CURVES, ROWS = "write_curves", "list_rows"  # which run only if a task has curves, or a file
 SECTIONS = {
+    "Nodes": {
+        "parts": TableSpec(
+            "What the circuit loses without each node or edge, and whether trimming took it out.",
+            rule=EXAMINED,
+        ),
+        "positions": TableSpec(
+            "What the model loses if a node's output comes from the donor at one position.",
+            rule=EXAMINED,
+        ),
+        "attention": TableSpec(
+            "Where each head attends, from the position at which it matters most.", rule=EXAMINED
+        ),
+    },
     "Decisions": {
         "decisions": TableSpec(
             "For each pair of circuits or of methods: which is better, if either is.",
@@ -49,6 +63,37 @@ SECTIONS = {
             rule=_VERDICT,
         ),
         "overlap": TableSpec("How much the circuits of two seeds have in common.", rule=FOUND),
+        "checklist": TableSpec(
+            "The answer to each question that has a yes or a no.", rule=EXAMINED
+        ),
+        "stability": TableSpec(
+            "How much two circuits have in common, beside what chance would give.", rule=EXAMINED
+        ),
+        "core": TableSpec(
+            "What all the circuits have in common, and how far it falls behind each.", rule=EXAMINED
+        ),
+    },
+    "Trimming and knock-outs": {
+        "trimming": TableSpec(
+            "The circuit without its spare parts, measured on the test prompts.", rule=EXAMINED
+        ),
+        "completeness": TableSpec(
+            "The circuit's Q and the model's, with the same nodes knocked out of both.",
+            rule=EXAMINED,
+        ),
+        "missing": TableSpec(
+            "How much of the worst gap closes if an outside node or edge is added.", rule=EXAMINED
+        ),
+    },
+    "Other prompts": {
+        "worst_prompts": TableSpec(
+            "The prompts on which the circuit is furthest from the model.", rule=EXAMINED
+        ),
+        "templates": TableSpec("The three measures on each template.", rule=EXAMINED),
+        "carry_over": TableSpec(
+            "The three measures on each further file, and their change from the first.",
+            rule=EXAMINED,
+        ),
     },
     "Size curves": {
         "recommendation": TableSpec(
@@ -170,3 +215,4 @@ SECTIONS = {
     },
 }
 TABLES = {name: table for section in SECTIONS.values() for name, table in section.items()}
+EXAMINED_TABLES = ("ranking", *(name for name, table in TABLES.items() if table.rule == EXAMINED))

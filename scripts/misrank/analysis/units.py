@@ -24,6 +24,10 @@ class Estimate:
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value - other.value, self.parts - other.parts)
 
+    def minus_independent(self, other: "Estimate") -> "Estimate":
+        """One of other units."""
+        return Estimate(self.value - other.value, np.concatenate([self.parts, -other.parts], -1))
+
     def __truediv__(self, other: "Estimate") -> "Estimate":
         """By a single number."""
         ratio = self.value / other.value

@@ -1,4 +1,4 @@
-"""A circuit: a set of edges, or a set of heads."""
+"""A circuit: a set of edges, of heads, or of heads and MLPs."""
 
 import hashlib
 from collections.abc import Iterable
@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from misrank.core.graph import INPUT, Graph, Mask, name_list
-from misrank.core.levels import EDGE, HEAD, LEVELS, Level
+from misrank.core.levels import EDGE, HEAD, LEVELS, NODE, Level, level_named
 from misrank.core.seen import Seen
+from misrank.core.wording import counted, some_of
 
 
 class Circuit:
@@ -25,30 +26,49 @@ class Circuit:
         self.seen = seen  # no part of its identity
 
     @classmethod
-    def from_names(cls, graph: Graph, level: Level, names: Iterable[str]) -> Self:
+    def from_names(cls, graph: Graph, level: Level | str, names: Iterable[str]) -> Self:
+        """A circuit whose size counts these components.
+
+        graph: the model's `graph`.
+        level: "edge", "head" for heads that run with every MLP, or "node" for heads and MLPs.
+        names: its components, such as `a9.h9` and `m0`.
+        """
+        level = level_named(level)
         kept = np.zeros(level.n_components(graph), dtype=bool)
         kept[[level.place_of(graph, name) for name in name_list(names)]] = True
         return cls(graph, level, kept)
 
     @classmethod
     def from_edges(cls, graph: Graph, edges: Iterable[str]) -> Self:
-        """Edges such as `input->m0`, `a0.h1->a3.h0<k>` and `m11->logits`."""
+        """Edges such as `input->m0`, `a0.h1->a3.h0<k>` and `m11->logits`.
+
+        graph: the model's `graph`.
+        edges: their names.
+        """
         return cls.from_names(graph, EDGE, edges)
 
     @classmethod
     def from_heads(cls, graph: Graph, heads: Iterable[str]) -> Self:
-        """Heads such as `a9.h9`. They run together with `input` and every MLP."""
+        """Heads such as `a9.h9`. They run together with `input` and every MLP.
+
+        graph: the model's `graph`.
+        heads: their names.
+        """
         return cls.from_names(graph, HEAD, heads)
 
     @classmethod
     def from_nodes(cls, graph: Graph, nodes: Iterable[str]) -> Self:
-        """The closure: all outgoing edges of these heads and MLPs, and of `input`."""
+        """The closure: all outgoing edges of these heads and MLPs, and of `input`.
+
+        graph: the model's `graph`.
+        nodes: their names. For a circuit whose size counts them, see `from_names`.
+        """
         mask = np.zeros_like(graph.is_edge)
         mask[[INPUT, *map(graph.source_index, name_list(nodes))]] = True
         return cls(graph, EDGE, mask[graph.is_edge])
 
     def __invert__(self) -> Self:
-        """The complement: every other edge, or every other head."""
+        """The complement: every other edge, head or node."""
         return self.keeping(~self.kept)
 
     def keeping(self, kept: Mask) -> Self:
@@ -65,7 +85,7 @@ class Circuit:
 
     @cached_property
     def components(self) -> tuple[str, ...]:
-        """The names of its edges or heads, sorted."""
+        """The names of its components, sorted."""
         if self.level.of_nodes:
             return tuple(sorted(np.array(self.level.names(self.graph))[self.kept].tolist()))
         return tuple(sorted(self.graph.edge_names(self.mask)))  # without naming all the others
@@ -86,7 +106,8 @@ class Circuit:
         return hash(self._key)
 
     def __repr__(self) -> str:
-        return f"<Circuit {self.identity} of {len(self)} {self.level}s>"
+        names = f": {some_of(self.components, 4)}" if len(self) else ""
+        return f"<Circuit {self.identity} of {counted(len(self), self.level)}{names}>"
 
     @property
     def _key(self) -> tuple[Graph, Level, bytes]:
@@ -103,3 +124,8 @@ def as_edges(circuit: Circuit) -> Circuit:
     if not circuit.level.of_nodes:
         return circuit
     return pruned(Circuit(circuit.graph, EDGE, circuit.mask[circuit.graph.is_edge], circuit.seen))
+
+
+def as_nodes(circuit: Circuit) -> Circuit:
+    """The heads and MLPs that have an edge out of them."""
+    return Circuit(circuit.graph, NODE, circuit.mask[1:].sum(1) > 0, circuit.seen)

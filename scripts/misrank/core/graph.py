@@ -146,6 +146,9 @@ class Graph:
     def head_index(self, name: str) -> int:
         return self._find("head", name, self._head_indices)
 
+    def node_index(self, name: str) -> int:
+        return self._find("head or MLP", name, self._node_indices)
+
     def edge_index(self, name: str) -> tuple[int, int]:
         source, arrow, receiver = str(name).replace("→", "->").partition("->")
         if not arrow:
@@ -174,6 +177,10 @@ class Graph:
     @cached_property
     def _head_indices(self) -> dict[str, int]:
         return {node.name: index for index, node in enumerate(self.heads)}
+
+    @cached_property
+    def _node_indices(self) -> dict[str, int]:
+        return {node.name: index for index, node in enumerate(self.nodes)}
 
     def _find(self, kind: str, name: str, indices: dict[str, int]) -> int:
         if not isinstance(name, str):  # as a number, 9.10 would be taken for 9.1

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from misrank.core.errors import MisrankError
 from misrank.core.graph import INPUT, Graph, Mask, Node
 
 
@@ -98,13 +99,13 @@ class Edges(Level):
         return names  # only edges have arrows
 
 
-class Heads(Level):
-    """A set of heads runs as all outgoing edges of those heads, of `input` and of every MLP."""
+class Nodes(Level):
+    """A set of heads and MLPs runs as all outgoing edges of those, and of `input`."""
 
     of_nodes = True
 
     def members(self, graph: Graph) -> Sequence[Node]:
-        return graph.heads
+        return graph.nodes
 
     def names(self, graph: Graph) -> list[str]:
         return [node.name for node in self.members(graph)]
@@ -113,7 +114,7 @@ class Heads(Level):
         return len(self.members(graph))
 
     def place_of(self, graph: Graph, name: str) -> int:
-        return graph.head_index(name)
+        return graph.node_index(name)
 
     def on_edges(self, graph: Graph, values: np.ndarray) -> np.ndarray:
         by_source = np.ones(len(graph.sources), values.dtype)
@@ -132,9 +133,25 @@ class Heads(Level):
     def live(self, graph: Graph, kept: Mask) -> Mask:
         return kept  # each reads `input`, and writes to `logits`
 
+
+class Heads(Nodes):
+    """A set of heads runs with every MLP."""
+
+    def members(self, graph: Graph) -> Sequence[Node]:
+        return graph.heads
+
+    def place_of(self, graph: Graph, name: str) -> int:
+        return graph.head_index(name)
+
     def identifying(self, names: Sequence[str]) -> Sequence[str]:
         return names or super().identifying(names)
 
 
-EDGE, HEAD = Edges("edge"), Heads("head")
-LEVELS: dict[str, Level] = {level: level for level in (EDGE, HEAD)}
+EDGE, HEAD, NODE = Edges("edge"), Heads("head"), Nodes("node")
+LEVELS: dict[str, Level] = {level: level for level in (EDGE, HEAD, NODE)}
+
+
+def level_named(name: object) -> Level:
+    if not isinstance(name, str) or name not in LEVELS:
+        raise MisrankError(f"A level is one of {', '.join(LEVELS)}, and not {name!r}.")
+    return LEVELS[name]

@@ -1,23 +1,19 @@
 """Whether there is a circuit to find, from a few prompts and before any training."""
 
-import numpy as np
-
 from misrank.core.errors import MisrankError
 from misrank.core.inventory import anchors
 from misrank.core.levels import EDGE
 from misrank.scoring.in_memory import Scorer, measure
-from misrank.scoring.outputs import agreement, kl, right
+from misrank.scoring.outputs import LEAST_KL, agreement, kl, right
 from misrank.tasks.frozen import Split
 
 MOST_PROMPTS = 64
-_LEAST_KL = 0.001  # of the empty circuit
 _LEAST_SKILL = 0.2  # of the way from guessing to being always right
 
 
 def check_task(scorer: Scorer, split: Split) -> dict[str, float]:
     """Gives what it measured. `split` has prompts to train on, so the others stay unseen."""
-    rows = np.unique(np.linspace(0, len(split) - 1, MOST_PROMPTS).round().astype(int))
-    split = split.part(rows, 0)
+    split = split.part(split.spread_rows(MOST_PROMPTS), 0)
     ends = [entry.circuit for entry in anchors(scorer.model.graph, EDGE)]
     values = measure(ends, scorer.cached(split), scorer.prompts, metrics=[kl, agreement, right])
     (empty_kl, _), (empty_q, full_q), (_, model_right) = values.mean(-1).tolist()
@@ -32,7 +28,7 @@ def check_task(scorer: Scorer, split: Split) -> dict[str, float]:
                 "model. Without answers, `find` looks for the circuit behind whatever it says."
             )
         measured["model_right"] = model_right
-    if -empty_kl < _LEAST_KL or (has_answers and empty_q >= full_q):
+    if -empty_kl < LEAST_KL or (has_answers and empty_q >= full_q):
         what = "answer" if has_answers else "output"
         raise MisrankError(
             f"The donors don't change the model's {what} on {tried}, so the empty circuit does as "

@@ -1,13 +1,16 @@
 """The loss's gradient with respect to a gate on each component, for the methods that train them."""
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 import torch
 
 from misrank.core.graph import Mask
-from misrank.discovery.problem import Problem, finite
+from misrank.discovery.problem import Loss, Problem, finite
 from misrank.engine.activations import KEEP_BYTES, room_to_keep
 from misrank.engine.gated import GatedNetwork
 from misrank.engine.suffixes import Suffix, suffixes
@@ -48,6 +51,12 @@ class GateGradients:
             loss += float(finite(value))
             gradient += by_edge.cpu().numpy()
         return loss / len(prompts), problem.by_component(gradient) / len(prompts)
+
+    def of(self, loss: Loss) -> Self:
+        """Those of another loss, from the same donors' runs."""
+        other = copy(self)
+        other._problem = replace(self._problem, loss=loss)
+        return other
 
     def loss(self, kept: Mask, prompts: Sequence[int]) -> float:
         """The mean loss of a circuit."""

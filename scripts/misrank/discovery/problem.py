@@ -34,7 +34,7 @@ def finite(result: Tensor) -> np.ndarray:
 class Problem:
     model: Model
     tokens: Tensor  # [prompt, position]; if lengths are mixed, padded and sorted by length
-    donors: Tensor
+    donors: Tensor  # likewise padded, and of any lengths
     positions: list[int]  # the scored ones
     loss: Loss
     level: Level = EDGE

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from misrank.core.errors import MisrankError
+from misrank.engine.donors import AlignedDonors
 from misrank.engine.linear import full_precision
 from misrank.engine.rows import Span, spans
 from misrank.engine.transformer import forward, network_of
@@ -57,6 +58,11 @@ class Activations(NamedTuple):
 
     def to(self, model: Model) -> "Activations":
         return Activations(*(tensor.to(model.device, model.dtype) for tensor in self))
+
+    def at(self, places: Tensor) -> "Activations":
+        """Each prompt's at its own positions, [prompt, position]."""
+        index = places.to(self.stream.device)[:, None, :, None]
+        return Activations(*(x.gather(2, index.expand(*x.shape[:2], -1, x.shape[3])) for x in self))
 
     def heads(self, layer: int, n_heads: int, span: Span) -> Tensor:
         """A layer's z, [row, head, d_head]."""
@@ -181,7 +187,8 @@ KEEP_BYTES = 2**30  # a larger intact run is repeated in each call instead of be
 @dataclass(frozen=True)
 class Signals:
     read: Callable[[int, int], Activations]  # for the prompts from one index up to another
-    tokens: Tensor | None  # [prompt, position] of which they are the intact run, if they are one
+    # [prompt, position] of which they are the intact run, if they are one, or donors' keys
+    tokens: Tensor | None
 
 
 def constant(activations: Activations) -> Signals:
@@ -189,15 +196,29 @@ def constant(activations: Activations) -> Signals:
     return Signals(lambda start, stop: activations, None)
 
 
-def computed(model: Model, tokens: Tensor, ahead: Iterable[slice] = ()) -> Signals:
-    """The intact run of these prompts, made when first needed, or now for the batches `ahead`."""
+def computed(model: Model, tokens: Tensor) -> Signals:
+    """The intact run of these prompts, made when first needed."""
+    return _kept(model, Signals(lambda start, stop: intact_run(model, tokens[start:stop]), tokens))
+
+
+def resampled(model: Model, tokens: Tensor, donors: Tensor, ahead: Iterable[slice] = ()) -> Signals:
+    """The same of their donors, at the prompts' positions. The batches `ahead` are run now."""
+    aligned = AlignedDonors.of(tokens, donors)
 
     def read(start: int, stop: int) -> Activations:
-        return intact_run(model, tokens[start:stop])
+        some = aligned[start:stop]
+        run = intact_run(model, some.ids)
+        return run if some.are_in_step else run.at(some.places)
 
-    if tokens.numel() * model.architecture.cached_per_token * model.dtype.itemsize > KEEP_BYTES:
-        return Signals(read, tokens)
-    kept = functools.cache(read)
+    return _kept(model, Signals(read, aligned.keys), ahead)
+
+
+def _kept(model: Model, signals: Signals, ahead: Iterable[slice] = ()) -> Signals:
+    assert signals.tokens is not None
+    numbers = signals.tokens.numel() * model.architecture.cached_per_token
+    if numbers * model.dtype.itemsize > KEEP_BYTES:
+        return signals
+    kept = functools.cache(signals.read)
     for batch in ahead:
         kept(batch.start, batch.stop)
-    return Signals(kept, tokens)
+    return Signals(kept, signals.tokens)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from misrank.core.graph import Graph
 from misrank.engine.activations import empty
+from misrank.engine.donors import AlignedDonors, Replacements
 from misrank.engine.linear import full_precision
 from misrank.engine.rows import spans
 from misrank.engine.transformer import Trace, forward, network_of
@@ -31,18 +32,18 @@ def attribute(
     to the prompt's. `loss` takes [prompt, scored position, vocab] logits, and gives their total.
     """
     graph, network = model.graph, network_of(model)
-    rows, last = spans([tokens, donors], scored, model.architecture.causal, model.device)
-    prompt_embed, donor_embed = (
-        network.embed(ids.to(model.device)[rows.prompt_of, rows.position_of], rows.position_of)
-        for ids in (tokens, donors)
-    )
+    aligned = AlignedDonors.of(tokens, donors)
+    rows, last = spans([tokens, aligned.keys], scored, model.architecture.causal, model.device)
+    ids = tokens.to(model.device)[rows.prompt_of, rows.position_of]
+    prompt_embed = network.embed(ids, rows.position_of)
+    replacements = aligned.replacements(model, rows)
+    donor_embed = replacements.embedding
     gradients = empty(
         prompt_embed, len(graph.receivers), *prompt_embed.shape
     ).zero_()  # [receiver, row, d_model]
     changes = empty(prompt_embed, len(graph.sources), *prompt_embed.shape)  # [source, row, d_model]
     changes[0] = donor_embed - prompt_embed
     run = partial(forward, network, rows=rows, scored=len(last))
-    donor_trace = run(donor_embed)
     prompt_trace = run(prompt_embed) if list(fractions) != [1] else None
     pending: dict[int, Tensor] = {}  # by layer: the heads' gradients, still in their own width
     scores = prompt_embed.new_zeros(graph.is_edge.shape)
@@ -57,21 +58,23 @@ def attribute(
             for stage in (stage for stage in graph.stages if not stage.is_mlp):
                 finish = network.attention[stage.layer].finish_input_gradients
                 finish(gradients[stage.receivers], pending.pop(stage.layer))
-            _fill_changes(model, changes, prompt_trace or trace, donor_trace, trace)
+            _fill_changes(model, changes, prompt_trace or trace, replacements, trace)
             scores += edge_products(graph, changes, gradients)
             if index < len(fractions):
                 gradients.zero_()
     return scores / len(fractions)
 
 
-def _fill_changes(model: Model, changes: Tensor, prompt: Trace, donor: Trace, run: Trace) -> None:
+def _fill_changes(
+    model: Model, changes: Tensor, prompt: Trace, donor: Replacements, run: Trace
+) -> None:
     """A head's change is taken through any norm after it, with that norm's slope in `run`."""
     for stage in model.graph.stages:
         layer, out = stage.layer, changes[stage.sources]
         if stage.is_mlp:
             skipped = out.shape[1] - len(prompt.mlp_out[layer])
             out[0, :skipped] = 0
-            torch.sub(donor.mlp_out[layer], prompt.mlp_out[layer], out=out[0, skipped:])
+            torch.sub(donor.mlp_out[layer][skipped:], prompt.mlp_out[layer], out=out[0, skipped:])
             continue
         attention = network_of(model).attention[layer]
         attention.each_out((donor.z[layer] - prompt.z[layer]).transpose(0, 1), out=out)

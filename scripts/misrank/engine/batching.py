@@ -15,7 +15,7 @@ from misrank.models.model import Model
 class Batch:
     rows: slice  # of all the prompts
     tokens: Tensor  # [prompt, position], without padding
-    donors: Tensor
+    donors: Tensor  # [prompt, donor position], padded
     positions: list[int]  # counted from 0, in the order asked for
 
     @property
@@ -43,6 +43,6 @@ def donor_batches(
     cost: int = 1,
 ) -> list[Batch]:
     return [
-        Batch(rows, tokens[rows, :length], donors[rows, :length], [p % length for p in positions])
+        Batch(rows, tokens[rows, :length], donors[rows], [p % length for p in positions])
         for rows, length in length_batches(model, tokens.numpy(), batch_size, cost)
     ]

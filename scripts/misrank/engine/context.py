@@ -18,6 +18,7 @@ from misrank.engine.activations import (
     computed,
     constant,
     mean_activations,
+    resampled,
     zero_activations,
 )
 from misrank.engine.execute import Executor
@@ -57,16 +58,28 @@ class Context:
     def resample(
         cls, model: Model, tokens: Tensor, donors: Tensor, *, batch_size: int | None = None
     ) -> Self:
-        """Replace a source by its output in the intact run of each prompt's donor."""
+        """Replace a source by its output in the intact run of each prompt's donor.
+
+        model: what `load_model` gives.
+        tokens: [prompt, position] ids.
+        donors: [prompt, position] ids. If their length is another, they are aligned.
+        batch_size: the most prompts that run at once.
+        """
         tokens, donors = checked_pair(model, tokens, donors)
-        ahead = batches(model, len(donors), donors.shape[1], batch_size)
-        return cls(model, tokens, computed(model, donors, ahead), batch_size=batch_size)
+        ahead = batches(model, len(tokens), tokens.shape[1], batch_size)
+        return cls(model, tokens, resampled(model, tokens, donors, ahead), batch_size=batch_size)
 
     @classmethod
     def mean(
         cls, model: Model, tokens: Tensor, bank: Tensor, *, batch_size: int | None = None
     ) -> Self:
-        """Replace a source by its mean output over a bank of prompts, for each position."""
+        """Replace a source by its mean output over a bank of prompts, for each position.
+
+        model: what `load_model` gives.
+        tokens: [prompt, position] ids.
+        bank: [prompt, position] ids, of the same length.
+        batch_size: the most prompts that run at once.
+        """
         tokens, bank = checked_ids(model, "tokens", tokens), checked_ids(model, "bank", bank)
         if bank.shape[1] != tokens.shape[1]:
             raise MisrankError(
@@ -78,7 +91,12 @@ class Context:
 
     @classmethod
     def zero(cls, model: Model, tokens: Tensor, *, batch_size: int | None = None) -> Self:
-        """Replace a source by zero."""
+        """Replace a source by zero.
+
+        model: what `load_model` gives.
+        tokens: [prompt, position] ids.
+        batch_size: the most prompts that run at once.
+        """
         tokens = checked_ids(model, "tokens", tokens)
         zeros = constant(zero_activations(model, tokens.shape[1]))
         return cls(model, tokens, zeros, batch_size=batch_size)
@@ -88,7 +106,9 @@ class Context:
     ) -> Tensor:
         """The circuit's logits, [prompt, len(positions), vocab].
 
-        At each receiver in `restore`, excluded edges carry the prompt's own intact signals.
+        circuit: a `Circuit` of this model's graph.
+        positions: those whose logits are wanted.
+        restore: receivers, such as `m0`, whose excluded edges carry the prompt's intact signals.
         """
         return next(self.run_many([circuit], positions, restore))
 
@@ -98,7 +118,12 @@ class Context:
         positions: Iterable[int] = (-1,),
         restore: Iterable[str] = (),
     ) -> Iterator[Tensor]:
-        """Each circuit's logits, in order and one at a time. Circuits share what work they can."""
+        """Each circuit's logits, in order and one at a time. Circuits share what work they can.
+
+        circuits: any number of circuits of this model's graph.
+        positions: those whose logits are wanted.
+        restore: receivers, such as `m0`, whose excluded edges carry the prompt's intact signals.
+        """
         graph = self._model.graph
         restored = frozenset(map(graph.receiver_index, name_list(restore)))
         if isinstance(circuits, Circuit):
@@ -210,9 +235,9 @@ def checked_pair(model: Model, tokens: object, donors: object) -> tuple[Tensor, 
         checked_ids(model, "tokens", tokens),
         checked_ids(model, "donors", donors),
     )
-    if donor_ids.shape != prompt_ids.shape:
-        raise MisrankError(
-            f"tokens has shape {list(prompt_ids.shape)} but donors has {list(donor_ids.shape)}. "
-            "Give each prompt one donor of its own length."
-        )
+    shapes = f"tokens has shape {list(prompt_ids.shape)} but donors has {list(donor_ids.shape)}."
+    if len(donor_ids) != len(prompt_ids):
+        raise MisrankError(f"{shapes} Give each prompt one donor.")
+    if donor_ids.shape != prompt_ids.shape and not model.architecture.causal:
+        raise MisrankError(f"{shapes} In a bidirectional model, a donor needs its prompt's length.")
     return prompt_ids, donor_ids

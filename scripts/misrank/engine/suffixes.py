@@ -12,9 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from misrank.engine.donors import AlignedDonors
 from misrank.engine.linear import full_precision
-from misrank.engine.rows import Span, spans
-from misrank.engine.transformer import forward, network_of
+from misrank.engine.rows import Span
+from misrank.engine.transformer import network_of
 from misrank.models.memory import LARGEST_BATCH
 from misrank.models.model import Model
 
@@ -37,22 +38,23 @@ class Suffix(NamedTuple):
 @torch.no_grad()
 @full_precision()
 def suffixes(model: Model, tokens: Tensor, donors: Tensor, scored: Sequence[int]) -> list[Suffix]:
-    """For a batch of one length. `scored` is sorted and distinct."""
+    """For prompts of one length. `scored` is sorted and distinct."""
     a, network = model.architecture, network_of(model)
-    rows, _ = spans([donors], scored, a.causal, model.device)
-    length = len(rows.positions)
-    ids = torch.stack([tokens, donors])[..., :length]
-    prompt_x, donor_x = network.embed(ids.to(model.device), rows.positions)  # [prompt, position, d]
-    trace = forward(network, rows.gather(donor_x), rows)
+    length = scored[-1] + 1 if a.causal else tokens.shape[1]
+    aligned = AlignedDonors.of(tokens, donors)
+    trace, row_of = aligned.run(model, length)
+    positions = torch.arange(length, device=model.device)
+    prompt_x = network.embed(tokens[:, :length].to(model.device), positions)
+    donor_x = trace.stream[0][row_of]  # [prompt, position, d]
     stream = centred(model, torch.stack(trace.stream))
     z = torch.cat(trace.z, 1).transpose(0, 1)
     mlp = torch.stack(trace.mlp_out) if trace.mlp_out else stream[:0]
     keys_values = torch.stack(trace.qkv).unflatten(-1, (3, a.n_heads, -1))[:, :, 1:].movedim(1, 3)
 
-    is_common = (ids[0] == ids[1]).numpy()[:, : scored[0] if a.causal else 0]
+    is_common = (tokens == aligned.keys).numpy()[:, : scored[0] if a.causal else 0]
     parts = []
     for prompt, start in enumerate(np.cumprod(is_common, axis=1).sum(1).tolist()):
-        early, late = rows.row_of[prompt, :start], rows.row_of[prompt, start:]
+        early, late = row_of[prompt, :start], row_of[prompt, start:]
         suffix = Suffix(
             change=centred(model, prompt_x[prompt, start:] - donor_x[prompt, start:]),
             stream=stream.index_select(1, late),

@@ -245,6 +245,14 @@ class Network:
             logits = self._unembed(self._final_norm(x.flatten(0, -2)))
         return capped(logits, self.architecture.logit_cap).unflatten(0, x.shape[:-1])
 
+    def centred_logit(self, x: Tensor, tokens: Tensor) -> Tensor:
+        """[...]: each token's logit less the vocabulary's mean, without any bias or soft cap."""
+        return (self._final_norm(x) * (self._unembed.weight.T[tokens] - self._mean_unembed)).sum(-1)
+
+    @cached_property
+    def _mean_unembed(self) -> Tensor:
+        return self._unembed.weight.mean(1)
+
 
 _networks: WeakKeyDictionary[Model, Network] = WeakKeyDictionary()
 

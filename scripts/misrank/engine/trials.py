@@ -6,7 +6,7 @@ from itertools import accumulate
 from torch import Tensor
 
 from misrank.core.graph import Mask
-from misrank.engine.activations import Scratch, computed, room_to_keep
+from misrank.engine.activations import Scratch, computed, resampled, room_to_keep
 from misrank.engine.batching import Batch
 from misrank.engine.execute import Executor
 from misrank.engine.plan import plan
@@ -76,8 +76,10 @@ class Trials:
         self._held = None
 
     def _executor(self, batch: Batch, sizes: Sequence[int]) -> Executor:
-        ids = {Base.REPLACEMENT: batch.donors, Base.INTACT: batch.tokens}
-        signals = {base: computed(self._model, tokens) for base, tokens in ids.items()}
+        signals = {
+            Base.REPLACEMENT: resampled(self._model, batch.tokens, batch.donors),
+            Base.INTACT: computed(self._model, batch.tokens),
+        }
         return Executor(
             self._model,
             batch.tokens,

@@ -71,6 +71,11 @@ def verified(original: Original) -> tuple[Model, float]:
             "Its weights are damaged: use another checkpoint."
         )
     cause = f"It has a feature that the engine lacks. {USE_ANOTHER}"
+    parts = list(original.module.modules())
+    if any(part._forward_hooks or part._forward_pre_hooks for part in parts):
+        cause = "It has hooks, which misrank can't run. Remove them, or change its weights instead."
+    if any(hasattr(part, "base_layer") for part in parts):
+        cause = "It has an adapter. Merge that into its weights, as with `merge_and_unload`."
     if hasattr(original.module, "original_model"):
         cause = (
             "The bridge has hooks, or does not follow the model's own config. Give the model's "

@@ -5,14 +5,16 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from typing import Literal, NamedTuple, get_args
 
 from tokenizers import Tokenizer
 
 from misrank.core.errors import MisrankError
 from misrank.core.wording import listed, quoted
+from misrank.inputs.chat import chat_text
 from misrank.inputs.layouts import Answers
-from misrank.inputs.prompt_file import Ids, PromptFile, PromptRow, UnusableError
+from misrank.inputs.prompt_file import Ids, Message, PromptFile, PromptRow, UnusableError
 from misrank.models.architecture import Architecture
 from misrank.models.tokens import continuing
 
@@ -29,17 +31,29 @@ def lacks_a_space(row: PromptRow, answer: str) -> bool:
     return not (answer.startswith(" ") or row.stem != row.prompt)
 
 
-class AnswerToken(NamedTuple):
-    token: int
-    space: Ids  # a token for its leading space, if the tokenizer keeps that apart
-    is_longer: bool  # than that one token
-    merges: bool  # with the end of its prompt, in running text
+class AnswerTokens(NamedTuple):
+    ids: Ids
+    space: Ids = ()  # a token for its leading space, if the tokenizer keeps that apart
+    merges: bool = False  # with the end of its prompt, in running text
+
+
+class Options(NamedTuple):
+    """Of one row. The last two are what its prompt must end in, for the others to come next."""
+
+    right: Ids = ()
+    wrong: Ids = ()
+    space: Ids = ()
+    shared: Ids = ()  # with which all its answers begin
 
 
 class Speller:
     """Tokenises a file's text. Unless it is taken `as_typed`, a space belongs to what follows."""
 
-    def __init__(self, tokenizer: Tokenizer, architecture: Architecture, as_typed: bool) -> None:
+    def __init__(
+        self, tokenizer: Tokenizer, architecture: Architecture, as_typed: bool, chat: bool = False
+    ) -> None:
+        """With `chat`, a plain prompt is a user's turn."""
+        self._chat = chat
         self.tokenizer, self.architecture, self.as_typed = tokenizer, architecture, as_typed
         self._continuing = continuing(tokenizer)
         bos = architecture.bos_token_id
@@ -57,18 +71,18 @@ class Speller:
             return "nothing"
         return repr(self.tokenizer.decode([token], skip_special_tokens=False))
 
-    def tokens(self, text: str, ids: Ids = (), space: Ids = ()) -> Ids:
-        """Of a prompt that is given as text or else as ids, with one BOS."""
+    def tokens(self, text: str, ids: Ids = (), space: Ids = (), is_chat: bool = False) -> Ids:
+        """Of a prompt that is text or else ids, with one BOS. A chat template writes its own."""
         if not ids:
             ids = self.encode(text if self.as_typed else text.rstrip(" ") + " " * len(space))
         elif not self.as_typed and self._is_padded(ids):
             raise UnusableError("its ids are padded. Give them without padding, or give text.")
         else:
             ids += space
-        return ids if ids[:1] == self._start else self._start + ids
+        return ids if is_chat or ids[:1] == self._start else self._start + ids
 
-    def answer(self, prompt: str, text: str) -> AnswerToken:
-        """The token that follows the prompt when both are encoded together."""
+    def answer(self, prompt: str, text: str) -> AnswerTokens:
+        """The tokens that follow the prompt when both are encoded together."""
         start, whole = self.encode(prompt), self.encode(prompt + text)
         merges = whole[: len(start)] != start
         ids = self.alone(text) if merges else whole[len(start) :]
@@ -77,10 +91,10 @@ class Speller:
             space, ids = ids[:1], ids[1:]
         if not ids:
             raise UnusableError(f"the answer {quoted(text)} has no token. Correct it.")
-        return AnswerToken(ids[0], space, is_longer=len(ids) > 1, merges=merges)
+        return AnswerTokens(ids, space, merges)
 
     def with_text(self, file: PromptFile) -> PromptFile:
-        """Prompts that are given as ids get the text that those stand for."""
+        """Prompts that are given as ids or as messages get the text that those stand for."""
 
         def text(row: PromptRow, ids: Ids) -> str:
             if max(ids) >= self.architecture.d_vocab:
@@ -98,7 +112,10 @@ class Speller:
                 row = replace(row, prompt=text(row, row.prompt_ids))
             if row.donor_ids:
                 row = replace(row, donor=text(row, row.donor_ids))
-            rows.append(row)
+            try:
+                rows.append(row if row.fault else self._through_template(row))
+            except UnusableError as error:
+                rows.append(replace(row, fault=str(error)))
         notes = list(file.notes)
         if example := next((row for row in rows if row.prompt_ids), None):
             notes.append(
@@ -106,6 +123,26 @@ class Speller:
                 f"{example.number} reads {quoted(example.prompt)}."
             )
         return replace(file, rows=rows, notes=notes)
+
+    def _through_template(self, row: PromptRow) -> PromptRow:
+        prompt, donor = row.prompt_messages, row.donor_messages
+        if self._chat:
+            if row.prompt_ids or row.donor_ids:
+                raise UnusableError("it is a list of token ids. Give text, or leave out `chat`.")
+            prompt = prompt or (Message("user", row.prompt),)
+            donor = donor or ((Message("user", row.donor),) if row.donor.strip() else ())
+        if row.donor.strip() and bool(prompt) != bool(donor):
+            raise UnusableError(
+                "only one of its prompt and its donor is a list of messages. Give both alike."
+            )
+        if not prompt:
+            return row
+        return replace(
+            row,
+            prompt=chat_text(prompt, self.architecture),
+            donor=chat_text(donor, self.architecture) if donor else "",
+            prompt_messages=prompt,
+        )
 
     def _is_padded(self, ids: Ids) -> bool:
         first, *_, last = is_padding = [
@@ -148,37 +185,47 @@ class AnswerReader:
             "difference (pd) are unavailable."
         )
 
-    def read(self, row: PromptRow) -> tuple[Ids, Ids, Ids]:
-        """P, N, and any space that the prompt must end in for the model to produce them next."""
+    def read(self, row: PromptRow) -> Options:
         if self._answers == "greater_than":
             if not re.fullmatch(r"([0-8]?[0-9]|9[0-8])(\.0+)?", row.label.strip()):
                 raise UnusableError(
                     f"greater_than needs a `label` from 0 to 98, not {quoted(row.label)}."
                 )
             year, endings = int(float(row.label)), tuple(ids[0] for ids in self._endings)
-            return endings[year + 1 :], endings[: year + 1], ()
+            return Options(right=endings[year + 1 :], wrong=endings[: year + 1])
         if not self._file.has_answers:
-            return (), (), ()
+            return Options()
         sides = [
-            [self._next_token(row, text) for text in texts] or [(i, ()) for i in _ids(ids)]
+            [self._spelt(row, text) for text in texts] or [AnswerTokens((i,)) for i in _ids(ids)]
             for texts, ids in _sides(row)
         ]
-        right, wrong = (tuple(dict.fromkeys(token for token, _ in side)) for side in sides)
-        if not (right and wrong):
+        if not all(sides):
             raise UnusableError("it lacks a right or a wrong answer. Give every row both.")
-        if shared := set(right) & set(wrong):
+        answers = [answer for side in sides for answer in side]
+        # Each answer keeps at least one token, to be scored by.
+        columns = zip(*(answer.ids[:-1] for answer in answers), strict=False)
+        shared = tuple(ids[0] for ids in takewhile(lambda ids: len(set(ids)) == 1, columns))
+        right, wrong = (
+            tuple(dict.fromkeys(answer.ids[len(shared)] for answer in side)) for side in sides
+        )
+        if both := set(right) & set(wrong):
             raise UnusableError(
-                "a right and a wrong answer both begin with the token "
-                f"{self._speller.shown(shared.pop())}, and only the next token is scored. Use "
-                "answers that differ there."
+                "a right and a wrong answer would both be scored by the token "
+                f"{self._speller.shown(both.pop())}. Use answers that differ in their first "
+                "token, or that all begin alike and then differ."
             )
-        spaces = {space for side in sides for _, space in side}
+        texts = [text for texts, ids in _sides(row) for text in texts or ids]
+        for text, answer in zip(texts, answers, strict=True):
+            if shared or len(answer.ids) > 1:
+                case = row, text, answer.ids[len(shared)]
+                self._remarked["shared" if shared else "longer"].append(case)
+        spaces = {answer.space for answer in answers}
         if len(spaces) > 1:
             raise UnusableError(
                 "the tokenizer splits the space from some of its answers and not from others. Type "
                 "the prompt and answers exactly, and say `--answers as_typed`."
             )
-        return right, wrong, spaces.pop()
+        return Options(right, wrong, spaces.pop(), shared)
 
     def notes(self) -> list[str]:
         """What the user should know about how the answers were read."""
@@ -189,7 +236,7 @@ class AnswerReader:
             bare = text.strip(" ")
             if remark == "given a space":
                 unspaced = self._speller.answer(row.stem, bare)
-                if unspaced.token == token and not unspaced.space:
+                if unspaced.ids[0] == token and not unspaced.space:
                     continue  # the tokenizer ignores it, so the model was not asked
             sentences = {
                 "exact": "As in MIB, the right answer is the prompt's label and the wrong one the "
@@ -202,6 +249,9 @@ class AnswerReader:
                 "space if you mean one.",
                 "longer": "Answers of several tokens are scored by their first token, such as "
                 f"{quoted(bare)} by {self._speller.shown(token)} ({rows}).",
+                "shared": "Where a row's answers all begin alike, those tokens were added to its "
+                f"prompt and its donor, so that {quoted(bare)} is scored by "
+                f"{self._speller.shown(token)} ({rows}).",
                 "merged": "In running text, some answers would form one token with the end of "
                 f"their prompt, as {quoted(row.prompt[-12:])} and {quoted(text)} do. They are "
                 f"scored as a token of their own, which the model may not expect ({rows}).",
@@ -209,11 +259,11 @@ class AnswerReader:
             notes.append(sentences[remark])
         return notes
 
-    def _next_token(self, row: PromptRow, text: str) -> tuple[int, Ids]:
+    def _spelt(self, row: PromptRow, text: str) -> AnswerTokens:
         if row.is_exact:  # MIB encodes a label by itself
             token = self._speller.encode(text)[0]
             self._remarked["exact"].append((row, text, token))
-            return token, ()
+            return AnswerTokens((token,))
         prompt, remarks = row.prompt, []
         if self._answers == "auto":
             has_space = not lacks_a_space(row, text)
@@ -222,13 +272,11 @@ class AnswerReader:
                 remarks.append("given a space" if has_space else "left without")
             prompt, text = row.stem, (" " if has_space else "") + text.strip(" ")
         answer = self._speller.answer(prompt, text)
-        if answer.is_longer:
-            remarks.append("longer")
         if answer.merges:
             remarks.append("merged")
         for remark in remarks:
-            self._remarked[remark].append((row, text, answer.token))
-        return answer.token, answer.space
+            self._remarked[remark].append((row, text, answer.ids[0]))
+        return answer
 
     def _check_years(self) -> None:
         if any(len(ids) != 1 for ids in self._endings):

@@ -6,27 +6,28 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from misrank.core.circuit import Circuit, pruned
 from misrank.core.errors import MisrankError
 from misrank.core.inventory import Entry
-from misrank.core.levels import EDGE, Level
+from misrank.core.levels import LEVELS, Level
 from misrank.core.paths import workflow_folder
 from misrank.core.scored import Ranking, ScoredGraph
 from misrank.core.seen import DIGITS, Seen
 from misrank.inputs.circuit_lists import from_text, from_value
 from misrank.inputs.graph_files import is_checkpoint, open_checkpoint, read_checkpoint, read_json
 from misrank.inputs.listing import Contents, HeadTable, Listing
+from misrank.inputs.node_graphs import GraphNodes, nodes_of_checkpoint, nodes_of_json
 from misrank.inputs.text import MAX_CIRCUIT_BYTES, parse_json, read_text
 from misrank.models.architecture import Architecture
 from misrank.tasks.registry import SHAPES, TASKS, suite_tasks
 
 _CHECKPOINTS = (".pt", ".pth")
 _GRAPH = re.compile(r'"(nodes|edges)"\s*:\s*\{\s*(\}|"[^"]*"\s*:\s*\{)|"cfg"\s*:\s*\{')
-
+_LEVEL = re.compile(rf"(?im)^\W*#\s*level\s*:\s*({'|'.join(LEVELS)})s?\b")
 _SEEN = re.compile(rf'seen"?\s*:\s*"?((?:[0-9a-f]{{{DIGITS}}}\b *)+)')
 
 
@@ -36,7 +37,11 @@ def is_shipped(name: object) -> bool:
 
 
 def locate(name: str | PathLike[str]) -> Path:
-    return _references() / f"{name}.txt" if is_shipped(name) else Path(name).expanduser()
+    """The folder that `find` wrote stands for its circuit."""
+    if is_shipped(name):
+        return _references() / f"{name}.txt"
+    path = Path(name).expanduser()
+    return path / "circuit.txt" if (path / "circuit.txt").is_file() else path
 
 
 def _references() -> Path:
@@ -44,7 +49,7 @@ def _references() -> Path:
 
 
 def level_of(path: Path) -> Level:
-    """Whether a file holds edges or heads, which needs no model."""
+    """Whether a file holds edges, heads or nodes, which needs no model."""
     return _open(path).level
 
 
@@ -65,26 +70,37 @@ def seen_in(path: Path) -> Seen:
 
 class _GraphFile(NamedTuple):
     contents: Callable[[Architecture], Contents]
-    level: Level = EDGE
+    nodes: Callable[[], GraphNodes]
+
+    @property
+    def level(self) -> Level:
+        return self.nodes().level
 
 
 def _open(path: Path) -> Listing | HeadTable | _GraphFile:
     if path.suffix.lower() in _CHECKPOINTS:
         if is_checkpoint(loaded := open_checkpoint(path)):
-            return _GraphFile(partial(read_checkpoint, path, loaded))
+            contents = partial(read_checkpoint, path, loaded)
+            return _GraphFile(contents, nodes=partial(nodes_of_checkpoint, loaded))
         return from_value(path, loaded)
     if not _GRAPH.search(text := read_text(path, MAX_CIRCUIT_BYTES)):
-        return from_text(path, text)
+        listing = from_text(path, text)
+        if (stated := _LEVEL.search(text)) and isinstance(listing, Listing):
+            return replace(listing, stated_level=LEVELS[stated[1].lower()])
+        return listing
 
-    def contents(architecture: Architecture) -> Contents:  # a large one takes seconds to parse
-        parsed = parse_json(str(path), text)
-        if isinstance(parsed, dict) and {"nodes", "edges"} & parsed.keys():
-            return read_json(path, parsed, architecture)
+    def parsed() -> dict[str, Any]:  # only when it is needed, since a large one takes seconds
+        whole = parse_json(str(path), text)
+        if isinstance(whole, dict) and {"nodes", "edges"} & whole.keys():
+            return whole
         raise MisrankError(
             f"{path} holds graphs inside another list or key. Save each in a file of its own."
         )
 
-    return _GraphFile(contents)
+    return _GraphFile(
+        contents=lambda architecture: read_json(path, parsed(), architecture),
+        nodes=lambda: nodes_of_json(path, parsed()),
+    )
 
 
 class CircuitChoice(NamedTuple):
@@ -104,17 +120,17 @@ def read_circuit(
 def read_entry(
     path: Path, architecture: Architecture, method: str, name: str, choice: CircuitChoice
 ) -> Entry:
-    contents = _read(path, architecture)
+    return entry_of(_read(path, architecture), path, method, name, choice)
+
+
+def entry_of(
+    contents: Contents, path: Path, method: str, name: str, choice: CircuitChoice
+) -> Entry:
     circuit, notes = contents.circuit, list(contents.notes)
     scored_edges = None
     scores = {}
     noun = circuit.level
     size = choice.size
-    if size is not None and contents.has_node_scores and not _ranks(contents):
-        raise MisrankError(
-            f"{path} scores its nodes and not its edges, so `--size` has no edges to choose by. "
-            "Leave it out to take the edges in its graph, or list its best heads in a text file."
-        )
     if contents.scores is not None:
         count = int((~np.isinf(contents.scores)).sum())
         if not noun.of_nodes:
@@ -189,9 +205,15 @@ def _read(path: Path, architecture: Architecture) -> Contents:
 
 def _scored(contents: Contents) -> ScoredGraph:
     assert contents.scores is not None
-    scores = np.where(np.isinf(contents.scores), np.nan, contents.scores)
+    unscored = np.inf if contents.is_node_graph else np.nan
     circuit = contents.circuit
-    return ScoredGraph(circuit.graph, circuit.level, scores, seen=circuit.seen)
+    return ScoredGraph(
+        circuit.graph,
+        circuit.level,
+        scores=np.where(np.isinf(contents.scores), unscored, contents.scores),
+        seen=circuit.seen,
+        input_score=contents.input_score,
+    )
 
 
 def _ranked(path: Path, contents: Contents, way_out: str = "") -> ScoredGraph:

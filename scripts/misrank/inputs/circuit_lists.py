@@ -1,4 +1,4 @@
-"""The forms in which a file can list edges or heads. Whatever has none of them is refused."""
+"""The forms in which a file can list edges or nodes. Whatever has none of them is refused."""
 
 import ast
 import csv
@@ -8,12 +8,14 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from typing import Any
 
 from misrank.core.errors import MisrankError
 from misrank.core.graph import respelt
+from misrank.core.levels import NODE
 from misrank.core.wording import joined, quoted
 from misrank.inputs.listing import ARROW, HeadTable, Item, Listing, number
 from misrank.inputs.text import content_lines, parse_json
@@ -50,6 +52,7 @@ _A_CLASS = re.compile(
     r"fuzzy|detect|reader|writer|gather|boost|attend|class|role|group|\b(s2|early|middle|late)\b"
 )
 _FINER = re.compile(r"\b(pos|position|positions|seq|neuron|neurons)\b")
+_KIND_OF_NODE = re.compile(r"(attn |attention )?heads|(?P<mlps>mlps?( layers)?)")
 _BARE_HEAD = re.compile(r"a\d+\.h\d+")
 
 
@@ -218,7 +221,7 @@ def _listing(path: Path, items: list[Item], given: Sequence[Any]) -> Listing:
 def _not_a_name(path: Path, value: object, where: str = "") -> MisrankError:
     return MisrankError(
         f"{path}{where}: {quoted(value)} in it is no head or edge. Give one list, with a head as "
-        "(9, 10) or '9.10', and an edge as 'm0->logits'."
+        "(9, 10) or '9.10', an MLP as 'm0', and an edge as 'm0->logits'."
     )
 
 
@@ -260,6 +263,17 @@ def _from_mapping(path: Path, mapping: Mapping[Any, Any]) -> Listing | HeadTable
     if keys and all(layers) and all(map(_are_distinct_numbers, values)):
         heads = zip(filter(None, layers), values, strict=True)
         return Listing(path, [Item("", f"{layer[1]}.{h}") for layer, all_ in heads for h in all_])
+
+    kinds = [_KIND_OF_NODE.fullmatch(words_of(key)) for key in keys]
+    if all(kinds) and any(kind and kind["mlps"] for kind in kinds) and all(map(_is_list, values)):
+        named = {
+            key: [
+                f"m{one}" if kind and kind["mlps"] and str(one).isdecimal() else one
+                for one in members
+            ]
+            for key, kind, members in zip(keys, kinds, values, strict=True)
+        }
+        return replace(_from_classes(path, named), stated_level=NODE)
 
     shown = joined([quoted(key, 30) for key in keys], 4)
     if left_out := [key for key in keys if LEFT_OUT.search(words_of(key))]:
@@ -340,6 +354,11 @@ def _from_records(path: Path, records: Sequence[KeyedRow]) -> Listing:
     for key in keys:
         if key not in key_of.values() and not re.fullmatch(r"unnamed.*|index", key):
             cells = {str(record.get(key) or "").strip().lower() for _, record in records}
+            if "layer" in naming and "mlp" in cells:
+                raise MisrankError(
+                    f"{path} has MLPs under `{key}`. Name each node in a column `node`, as a9.h9 "
+                    "or m0."
+                )
             if "source" in naming and cells & _LETTERS.keys():
                 key_of["letter"] = key
             else:
@@ -376,8 +395,6 @@ def _check_unused(path: Path, key: str, values: Sequence[Any]) -> None:
             f"{path} has a list under `{key}` in each record, so it may hold several circuits. "
             "Save each circuit's list in a file of its own."
         )
-    if "mlp" in cells:
-        raise MisrankError(f"{path} has MLPs under `{key}`. List heads alone, or list edges.")
     is_flag = len(cells) > 1 and all(number(cell) in (0, 1, None) for cell in cells)
     is_flag = is_flag and all(
         number(cell) is not None or cell in ("", "x", "none") for cell in cells

@@ -13,6 +13,7 @@ from misrank.core.padding import pad
 from misrank.core.seeding import stream
 from misrank.core.wording import listed
 from misrank.inputs.encoding import SPLITS, Encoded
+from misrank.inputs.layouts import MOST_LOOKED_ON
 from misrank.inputs.prompt_file import Ids
 from misrank.tasks.frozen import SCORED_SPLITS, FrozenPrompts, Split, ring_donors
 from misrank.tasks.splits import same_split_donors
@@ -33,7 +34,7 @@ class Dealt(NamedTuple):
     splits: dict[str, Split]
     notes: list[str]  # for the user
     split_of_row: dict[int, str]
-    templates: dict[str, list[str]]  # by split, for each prompt
+    members: dict[str, list[Encoded]]  # of each split, in its order
 
 
 def _stratum(prompt: Encoded) -> tuple[int, str]:
@@ -135,10 +136,7 @@ def deal_for_finding(prompts: Sequence[Encoded], dealing: Dealing) -> Dealt:
         set_aside |= {prompt.row: "discovery" for prompt in dealt[name] if prompt.tokens in used}
         dealt[name] = [prompt for prompt in dealt[name] if prompt.tokens not in used]
         used |= {prompt.donor for prompt in dealt[name]}
-    for name, members in dealt.items():
-        dealt[name] = [
-            p for group in _strata(members) if len(group) >= _fewest(group) for p in group
-        ]
+    dealt = {name: _with_partners(members) for name, members in dealt.items()}
     if min(map(len, dealt.values())) < FEWEST_TO_FIND:
         trained, chosen, reported = (len(dealt[name]) for name in ("discovery", *SCORED_SPLITS))
         way_out = f"Give at least {5 * FEWEST_TO_FIND} prompts, and 200 or more if you can."
@@ -157,15 +155,61 @@ def deal_for_finding(prompts: Sequence[Encoded], dealing: Dealing) -> Dealt:
     return _finish(prompts, dealt | {"bank": []}, set_aside, [], dealing)
 
 
+def deal_for_examining(prompts: Sequence[Encoded], dealing: Dealing) -> Dealt:
+    """Half to look on and half to confirm on. Looking takes many runs, so its share has a limit."""
+    shuffled = _shuffled(prompts, dealing.seed)
+    dealt: dict[str, list[Encoded]] = {
+        name: [p for p in shuffled if p.split == name] for name in SCORED_SPLITS
+    }
+    unmarked = [prompt for prompt in shuffled if not prompt.split]
+    share = min(0.5, MOST_LOOKED_ON / max(1, len(unmarked)))
+    count = looked_on = 0
+    for members in _partners(unmarked):
+        is_behind = looked_on < share * count
+        dealt["validation" if is_behind else "test"] += members
+        count += len(members)
+        looked_on += len(members) if is_behind else 0
+    set_aside = {p.row: p.split for p in prompts if p.split in ("discovery", "bank")}
+    used = {prompt.donor for prompt in dealt["validation"]}
+    set_aside |= {prompt.row: "discovery" for prompt in dealt["test"] if prompt.tokens in used}
+    dealt["test"] = [prompt for prompt in dealt["test"] if prompt.tokens not in used]
+    dealt = {name: _with_partners(members) for name, members in dealt.items()}
+    return _finish(prompts, dealt | {"bank": []}, set_aside, [], dealing)
+
+
+def deal_for_a_search(prompts: Sequence[Encoded], dealing: Dealing) -> Dealt:
+    """The rows that are marked for discovery, or else all that have no other mark."""
+    shuffled = _shuffled(prompts, dealing.seed)
+    marked = [prompt for prompt in shuffled if prompt.split == "discovery"]
+    if not (members := _with_partners(marked or [p for p in shuffled if not p.split])):
+        raise MisrankError(
+            f"{dealing.path} has no prompt to search on. Mark some rows `train`, or mark none, "
+            "and give each a `donor`."
+        )
+    split = _split("discovery", members, dealing.seed, donor_draws=1)
+    split_of_row = {prompt.row: "discovery" for prompt in members}
+    notes = []
+    if len(members) < len(prompts):
+        why = "marked for training" if marked else "with no mark, and with a donor of some kind"
+        notes.append(f"Of {len(prompts):,} prompts, only the {len(members):,} {why} were used.")
+    return Dealt({"discovery": split}, notes, split_of_row, {"discovery": members})
+
+
+def _with_partners(prompts: Iterable[Encoded]) -> list[Encoded]:
+    """By length and stratum, without those that would have no donor."""
+    return [p for group in _strata(prompts) if len(group) >= _fewest(group) for p in group]
+
+
 def _partners(prompts: Iterable[Encoded]) -> Iterator[list[Encoded]]:
     """The smallest groups that can stand in a split by themselves."""
-    for group in _strata(prompts):
+    groups = _strata(prompts)
+    unplaced = {prompt.tokens: prompt for group in groups for prompt in group}
+    for group in groups:
         if not group[0].donor:
             starts = range(0, max(1, len(group) - 1), 2)
             yield from (group[a:b] for a, b in pairwise([*starts, len(group)]))
             continue
         # A donor that is also a prompt stays with it, since no later split could use it.
-        unplaced = {prompt.tokens: prompt for prompt in group}
         for prompt in group:
             chain: list[Encoded] = []
             tokens = prompt.tokens
@@ -214,8 +258,7 @@ def _finish(
         for name, members in dealt.items()
         if members
     }
-    templates = {name: [p.template for p in members] for name, members in dealt.items() if members}
-    return Dealt(splits, notes, split_of_row, templates)
+    return Dealt(splits, notes, split_of_row, {name: dealt[name] for name in splits})
 
 
 def _donors_of_searches(discovery: Iterable[Encoded], dealing: Dealing) -> set[Ids]:

@@ -56,22 +56,20 @@ def encode_prompts(
     def encode(row: PromptRow) -> Encoded:
         if row.fault:
             raise UnusableError(row.fault)
-        right, wrong, space = answers.read(row)
-        tokens = speller.tokens(row.prompt, row.prompt_ids, space)
+        right, wrong, space, shared = answers.read(row)
+        tokens = speller.tokens(row.prompt, row.prompt_ids, space, row.is_chat) + shared
         split = row.split.strip().lower()
-        if not 0 < len(tokens) <= architecture.n_ctx:
-            raise file.refusal(
-                row,
-                f"it has {len(tokens):,} tokens, and the model takes at most "
-                f"{architecture.n_ctx:,}. Shorten it.",
-            )
+        donor: Ids = ()
         if has_donors and not row.donor.strip():
             raise UnusableError("it has no donor, but other rows do. Give one to all or to none.")
-        donor = speller.tokens(row.donor, row.donor_ids, space) if has_donors else ()
-        if has_donors and len(donor) != len(tokens):
-            raise UnusableError(
-                f"the prompt has {len(tokens)} tokens and its donor {len(donor)}. Give it a donor "
-                "of its own length."
+        if has_donors:
+            donor = speller.tokens(row.donor, row.donor_ids, space, row.is_chat) + shared
+        if not tokens or (longest := max(len(tokens), len(donor))) > architecture.n_ctx:
+            which = "its donor" if len(donor) > len(tokens) > 0 else "it"
+            raise file.refusal(
+                row,
+                f"{which} has {longest if tokens else 0:,} tokens, and the model takes at most "
+                f"{architecture.n_ctx:,}. Shorten it.",
             )
         if donor == tokens:
             raise UnusableError(
@@ -134,7 +132,13 @@ def encode_prompts(
             f"The `split` column marks `{marked.pop()}` prompts but not the other scored split, so "
             "those prompts were divided again, as if they were unmarked."
         )
-    notes += [*first_token_notes(architecture, speller.tokenizer)]
+    if not all(row.is_chat or row.fault for row in file.rows):
+        notes += first_token_notes(architecture, speller.tokenizer)
+    if aligned := [p.row for p in prompts if p.donor and len(p.donor) != len(p.tokens)]:
+        notes.append(
+            "Donors whose length is not their prompt's were aligned with it "
+            f"({listed(aligned, 3)}). The table `prompt_rows` shows how."
+        )
     notes += _remarks(file, reading, list(repeats))
     if count := sum(prompt.is_seen for prompt in prompts):
         notes.append(

@@ -15,12 +15,13 @@ from misrank.core.levels import EDGE
 from misrank.core.wording import joined, quoted
 from misrank.inputs.circuit_lists import LEFT_OUT, words_of
 from misrank.inputs.listing import Contents
+from misrank.inputs.node_graphs import GraphNodes, nodes_of_checkpoint, nodes_of_json
 from misrank.inputs.text import MAX_CIRCUIT_BYTES, check_file, check_size
 from misrank.models.architecture import Architecture
 
 _OF_AN_MLP = re.compile(r"^m\d+->|->m\d+$")  # EAP-IG lists these even if the model has no MLPs
 _AT_A_POSITION = re.compile(r"(?:[@_:]|pos)\d+(?:->|$)")
-_JSON_KEYS = {"cfg", "nodes", "edges", "seen"}
+_JSON_KEYS = {"cfg", "nodes", "edges", "seen", "level"}
 _EDGE_KEYS = {"score", "in_graph"}
 _CHECKPOINT_KEYS = {"cfg", "src_nodes", "dst_nodes", "edges", "edges_scores", "edges_in_graph"}
 _CHECKPOINT_KEYS |= {"nodes_in_graph", "nodes_scores", "neurons_in_graph", "neurons_scores"}
@@ -46,7 +47,7 @@ def _check_whole_nodes(path: Path, nodes: Iterable[list[Any]]) -> None:
     if any(any(neurons) and not all(neurons) for neurons in nodes):
         raise MisrankError(
             f"{path} keeps only some `neurons` of a node, and misrank scores whole nodes. Give a "
-            "graph of edges or heads."
+            "graph of edges or nodes."
         )
 
 
@@ -63,7 +64,7 @@ def _has_positions(path: Path) -> MisrankError:
 
 
 def _contents(
-    path: Path, kept: Circuit, scores: np.ndarray, has_node_scores: bool, unknown: Iterable[object]
+    path: Path, kept: Circuit, scores: np.ndarray, nodes: GraphNodes, unknown: Iterable[object]
 ) -> Contents:
     """A score is infinite where an edge has none. `unknown` has the keys that were not read."""
     keys = sorted(map(str, unknown))
@@ -72,17 +73,17 @@ def _contents(
             f"{path} has {quoted(left_out[0])}, which is no part of EAP-IG's format and may change "
             "the circuit. Mark the circuit by `in_graph` alone, and remove that key."
         )
+    notes = [f"In {path.name}, these are not used: {joined(keys)}."] if keys else []
+    if nodes.level.of_nodes:
+        return nodes.contents(path, kept, notes)
     has_scores = bool(np.nan_to_num(scores, nan=1, posinf=0).any())
     if not has_scores and not len(kept):
-        if has_node_scores:
-            cause = "it has node scores only. Score its edges, or list its heads in a text file."
-        elif keys:
+        if keys:
             cause = f"it has {joined(keys, 4)}, which EAP-IG's format lacks. Use its keys."
         else:
             cause = "the graph is empty. Save it after its edges have been scored."
         raise MisrankError(f"{path} has no edge score and no edge in its graph: {cause}")
-    notes = [f"In {path.name}, these are not used: {joined(keys)}."] if keys else []
-    return Contents(kept, scores if has_scores else None, notes, has_node_scores)
+    return Contents(kept, scores if has_scores else None, notes)
 
 
 def read_json(path: Path, contents: dict[str, Any], architecture: Architecture) -> Contents:
@@ -124,8 +125,7 @@ def read_json(path: Path, contents: dict[str, Any], architecture: Architecture) 
     if any(re.match("pos", key) for key in unknown):
         raise _has_positions(path)
     circuit = Circuit(graph, EDGE, kept[graph.is_edge])
-    has_node_scores = any(node.get("score") for node in nodes)
-    return _contents(path, circuit, scores[graph.is_edge], has_node_scores, unknown)
+    return _contents(path, circuit, scores[graph.is_edge], nodes_of_json(path, contents), unknown)
 
 
 def open_checkpoint(path: Path) -> Any:
@@ -162,8 +162,6 @@ def read_checkpoint(path: Path, contents: dict[str, Any], architecture: Architec
         keys = "edges_scores" if "edges_scores" in contents else "edges", "edges_in_graph"
         scores, kept = (contents[key].detach().double().numpy() for key in keys)
         neurons = [] if neurons is None else np.atleast_2d(neurons.numpy()).tolist()
-        node_scores = contents.get("nodes_scores")
-        has_node_scores = node_scores is not None and bool(node_scores.nan_to_num().any())
     except (AttributeError, KeyError, RuntimeError, TypeError):
         raise MisrankError(
             f"{path} is not an EAP-IG graph with the tensors `edges_scores` and `edges_in_graph`. "
@@ -189,4 +187,6 @@ def read_checkpoint(path: Path, contents: dict[str, Any], architecture: Architec
         )
     circuit = Circuit(graph, EDGE, kept[graph.is_edge] != 0)
     scores = np.where(np.isinf(scores), np.nan, scores)[graph.is_edge]
-    return _contents(path, circuit, scores, has_node_scores, contents.keys() - _CHECKPOINT_KEYS)
+    return _contents(
+        path, circuit, scores, nodes_of_checkpoint(contents), contents.keys() - _CHECKPOINT_KEYS
+    )

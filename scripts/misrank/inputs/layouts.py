@@ -3,6 +3,7 @@
 from typing import Literal
 
 Answers = Literal["auto", "as_typed", "greater_than"]  # how they are read
+MOST_LOOKED_ON = 150  # validation prompts of `examine`, unless a file's `split` marks more
 
 TEXT_FIELDS = ("prompt", "donor", "answer", "wrong_answer")
 # The keys that give those four. A file takes the first layout whose prompt it has.
@@ -10,6 +11,7 @@ LAYOUTS = [
     ("prompt clean", "donor corrupted corrupt", "answer answers", "wrong_answer wrong_answers"),
     ("clean_prefix", "patch_prefix", "clean_answer", "patch_answer"),  # feature-circuits
     ("one_prefix_prefix", "", "one_prefix_word_good", "one_prefix_word_bad"),  # BLiMP
+    ("messages", "donor donor_messages", "answer answers", "wrong_answer wrong_answers"),
     ("prompts", "donors", "answers", "wrong_answers"),
 ]
 # The other fields have the same keys in every layout.

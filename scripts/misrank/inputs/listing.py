@@ -12,11 +12,12 @@ import numpy as np
 from misrank.core.circuit import Circuit
 from misrank.core.errors import MisrankError
 from misrank.core.graph import Graph, respelt
-from misrank.core.levels import EDGE, HEAD, Level
+from misrank.core.levels import EDGE, HEAD, NODE, Level
 from misrank.core.tolerance import Floats
 from misrank.core.wording import counted, quoted
 
 ARROW = re.compile("->|→")
+MLP = re.compile(r"m\d+")
 _POSITIONS = re.compile(r"(hook_)?pos_embeds?", re.IGNORECASE)
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
@@ -27,7 +28,8 @@ class Contents(NamedTuple):
     circuit: Circuit
     scores: Floats | None  # [component], and infinite where it has none
     notes: list[str]
-    has_node_scores: bool = False
+    is_node_graph: bool = False  # MIB's, which always keeps a node that has no score
+    input_score: float = math.nan
 
 
 class Item(NamedTuple):
@@ -42,22 +44,30 @@ class Listing:
     path: Path
     items: list[Item]
     notes: list[str] = field(default_factory=list)
+    stated_level: Level | None = None
 
     @property
     def level(self) -> Level:
-        return EDGE if not self.items or ARROW.search(self.items[0].name) else HEAD
+        if self.stated_level:
+            return self.stated_level
+        if not self.items or ARROW.search(self.items[0].name):
+            return EDGE
+        return NODE if any(MLP.fullmatch(respelt(item.name)) for item in self.items) else HEAD
 
     def contents(self, graph: Graph) -> Contents:
-        if not self.items:
-            raise MisrankError(f"{self.path} names no component. Give one edge or one head a line.")
+        if not (self.items or self.stated_level):
+            raise MisrankError(f"{self.path} names no component. Give one edge or one node a line.")
         shape = self.level.n_components(graph)
         scores = np.full(shape, np.inf)
         kept = np.zeros(shape, bool)
         notes = list(self.notes)
-        items = self.items if self.level.of_nodes else self._edges(notes)
+        level = self.level
+        items = self.items if level.of_nodes else self._edges(notes)
+        if level == NODE:  # every circuit has these two
+            items = [item for item in items if respelt(item.name) not in ("input", "logits")]
         for item in items:
             try:
-                index = self.level.place_of(graph, item.name)
+                index = level.place_of(graph, item.name)
             except MisrankError as error:
                 raise MisrankError(f"{self.path}{item.where}: {error}") from None
             kept[index] |= item.kept is not False
@@ -100,8 +110,8 @@ class Listing:
         if alone := from_positions - {item.name for item in edges}:
             notes.append(
                 f"In {self.path.name}, edges from the position embedding alone were left out: "
-                f"{len(alone):,} in all. A donor and the mean have the prompt's own positions, so "
-                "such an edge matters only under zero."
+                f"{len(alone):,} in all. A donor of the prompt's length has its positions, as the "
+                "mean does, so such an edge seldom matters."
             )
         return edges
 

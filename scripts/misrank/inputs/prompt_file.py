@@ -1,6 +1,7 @@
 """What the columns of a prompt file mean. Nothing here knows a tokenizer."""
 
 import ast
+import json
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -30,6 +31,11 @@ class UnusableError(Exception):
     """Why one row is left out."""
 
 
+class Message(NamedTuple):
+    role: str
+    content: str
+
+
 @dataclass(frozen=True)
 class PromptRow:
     number: int
@@ -37,6 +43,8 @@ class PromptRow:
     donor: str = ""
     prompt_ids: Ids = ()  # if it was given as token ids
     donor_ids: Ids = ()
+    prompt_messages: tuple[Message, ...] = ()  # if it is a conversation
+    donor_messages: tuple[Message, ...] = ()
     answer: tuple[str, ...] = ()
     wrong_answer: tuple[str, ...] = ()
     answer_id: tuple[str, ...] = ()
@@ -47,6 +55,10 @@ class PromptRow:
     template: str = ""
     label: str = ""
     fault: str = ""  # why it could not be read
+
+    @property
+    def is_chat(self) -> bool:
+        return bool(self.prompt_messages)
 
     @property
     def stem(self) -> str:
@@ -176,7 +188,12 @@ def _row(path: Path, record: NumberedRow, fields: Mapping[str, str], listed: set
                     f"{path}, row {number}: two columns give the {field}. Remove `{key}` or the "
                     f"other, or choose with `--columns {field}=KEY`."
                 )
-            if field in ("prompt", "donor") and value and (field in listed or type(value) is list):
+            if field in ("prompt", "donor") and (messages := as_messages(key, value)):
+                values[f"{field}_messages"] = messages
+                values[field] = json.dumps([message._asdict() for message in messages])
+            elif (
+                field in ("prompt", "donor") and value and (field in listed or type(value) is list)
+            ):
                 values[f"{field}_ids"] = _token_ids(key, value)
                 values[field] = str(list(values[f"{field}_ids"]))
             else:
@@ -240,13 +257,38 @@ def _texts(key: str, value: Any) -> tuple[str, ...]:
     return tuple(text for text in texts if text.strip())
 
 
+def as_messages(key: str, value: Any) -> tuple[Message, ...]:
+    """Empty unless the value is a list of objects, or such a list as a table prints it."""
+    if isinstance(value, str) and re.match(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""", value):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            value = _as_list(re.sub(r"\}\s*\n\s*\{", "}, {", value))  # NumPy prints no commas
+        if not isinstance(value, list):
+            raise UnusableError(f"the list of messages under `{key}` is not whole. Correct it.")
+    if not (isinstance(value, list) and any(isinstance(item, dict) for item in value)):
+        return ()
+    for item in value:
+        given = {k for k, v in item.items() if v is not None} if isinstance(item, dict) else ()
+        if given != set(Message._fields):
+            raise UnusableError(
+                f"each message under `{key}` must have a `role` and a `content`, and nothing "
+                "else. Correct it."
+            )
+    return tuple(
+        Message(*(str(_text(part, item[part])) for part in Message._fields)) for item in value
+    )
+
+
 def _token_ids(key: str, value: Any) -> Ids:
     items = _as_list(value)
     if isinstance(items, list) and len(items) == 1 and isinstance(items[0], list):
         items = items[0]  # a batch of one
     is_list = isinstance(items, list) and bool(items)
     if not (is_list and all(re.fullmatch(r"[0-9]{1,9}(\.0*)?", str(item)) for item in items)):
-        raise UnusableError(f"`{key}` must be text, or a whole list of token ids. Correct it.")
+        raise UnusableError(
+            f"`{key}` must be text, a list of messages, or a whole list of token ids. Correct it."
+        )
     return tuple(int(float(item)) for item in items)
 
 

@@ -106,7 +106,7 @@ def _json(path: Path, text: str, merit: Merit) -> Iterator[NumberedRow]:
     for place, (number, row) in enumerate(rows):
         if isinstance(row, MisrankError):
             yield number, str(row)
-        elif not isinstance(row, list) or all(isinstance(item, Number) for item in row):
+        elif not isinstance(row, list) or all(isinstance(item, Number | dict) for item in row):
             yield number, list(_flat(row if isinstance(row, dict) else {"prompt": row}))
         elif not place and all(type(item) is str for item in row) and merit(row):
             header = row

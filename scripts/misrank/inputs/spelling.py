@@ -41,7 +41,7 @@ def choose_spaces(file: PromptFile, speller: Speller, likelihood: Likelihood) ->
         is_open = may_be_ids or any(lacks_a_space(row, a) for a in row.answer + row.wrong_answer)
         with suppress(UnusableError):  # it is left out, with its cause, when the file is read
             if is_open and not (row.fault or row.is_exact) and len(asked) < MOST_PROMPTS:
-                prompt = speller.tokens(row.prompt, row.prompt_ids)
+                prompt = speller.tokens(row.prompt, row.prompt_ids, is_chat=row.is_chat)
                 fits = 0 < len(prompt) < speller.architecture.n_ctx
                 fits = fits and max(prompt) < speller.architecture.d_vocab
                 if fits and (spellings := _spellings(row, speller, may_be_ids)):
@@ -87,7 +87,7 @@ def _spellings(row: PromptRow, speller: Speller, may_be_ids: bool) -> dict[Spell
         for doubt in doubts:
             for name, space in (("spaced", " "), ("joined", "")):
                 answer = speller.answer(row.stem, space + text.strip(" "))
-                ending = (*answer.space, answer.token)
+                ending = (*answer.space, answer.ids[0])
                 if max(ending) >= speller.architecture.d_vocab_out:
                     return {}
                 spellings[doubt, name].add(ending)

@@ -1,4 +1,4 @@
-"""`misrank.Circuit`, which can also read a file."""
+"""`misrank.Circuit`, which can also read a file or a Series of scores."""
 
 import warnings
 from os import PathLike
@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Self
 from misrank.core import circuit
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from misrank.models.model import Model
 
 
@@ -16,27 +18,29 @@ class _AnyCircuit(type):
 
 
 class Circuit(circuit.Circuit, metaclass=_AnyCircuit):
-    """An immutable set of edges or heads.
+    """An immutable set of edges, of heads, or of heads and MLPs.
 
-    Build one with `from_edges`, `from_heads` or `from_nodes`, or `load` it from a file.
+    Build one with `from_edges`, `from_heads`, `from_nodes` or `from_names`, or `load` it.
     """
 
     @classmethod
     def load(
         cls,
         model: "Model",
-        path: str | PathLike[str],
+        path: "str | PathLike[str] | pd.Series[float]",
         *,
         size: int | None = None,
         signed: bool = False,
     ) -> Self:
-        """Any file that the command reads, or a shipped reference such as `ioi`.
+        """Read a circuit, or take the top of some scores.
 
-        With `size`, a file with scores gives its top edges: by magnitude, or if `signed` by value.
+        model: what `load_model` gives.
+        path: any circuit file, a shipped reference such as `ioi`, or a Series of scores.
+        size: how many top edges or nodes to take, if there are scores.
+        signed: whether to rank those by score, and not by its magnitude.
         """
-        from misrank.inputs.circuit_files import (
-            CircuitChoice,  # building a circuit needs none of this
-        )
+        # Building a circuit needs neither of these.
+        from misrank.inputs.circuit_files import CircuitChoice
         from misrank.library.inputs import user_entry
 
         entry = user_entry(model, "", path, CircuitChoice(size, signed))

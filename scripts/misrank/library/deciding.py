@@ -15,8 +15,10 @@ def decide(
 ) -> pd.DataFrame:
     """For each pair of columns: is one better, are they the same, or is that undecided?
 
-    `scores` has a row for each independent unit and a column for each circuit, in [0, 1]. You may
-    add rows and ask again as often as you like.
+    scores: a row for each independent unit and a column for each circuit, with values from 0 to 1.
+        You may add rows and ask again as often as you like.
+    confidence: how sure a claim must be.
+    margin: a gap that counts as none.
     """
     criteria = DecisionCriteria(
         validate(ConfidenceOption, {"confidence": confidence}).confidence,

@@ -1,6 +1,6 @@
 """The answer of `find`, in this process and without a file."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -10,12 +10,13 @@ from misrank.analysis.finding import Finding, Search
 from misrank.core.circuit import Circuit
 from misrank.discovery.candidates import score_candidates
 from misrank.discovery.checks import check_task
-from misrank.discovery.registry import FINDER, METHODS, RIVAL
+from misrank.discovery.registry import METHODS
 from misrank.discovery.sizes import check_size
 from misrank.inputs.circuit_files import CircuitChoice
 from misrank.library.drawing import for_notebooks
 from misrank.library.inputs import reference_entry
 from misrank.library.inquiry import Inquiry, ProgressBar, asks, checked_question
+from misrank.library.series import as_series
 from misrank.plan.questions import Find
 from misrank.report.answer import as_argument
 from misrank.report.curve_figure import curve_figure
@@ -42,7 +43,7 @@ class FindResult:
         return self._text
 
     def plot(self) -> Figure:
-        """Each method's circuits by size, on the test prompts."""
+        """Each method's circuits by size, on the test prompts, as a Matplotlib figure."""
         titles = {n: METHODS[n].title if n in METHODS else n for n in self.ranking["name"]}
         q_level = self.recommendation["q_level"].iloc[0]
         return for_notebooks(
@@ -67,18 +68,18 @@ def find(
     )
     model, entry = question.model, None
     if question.reference is not None:
-        entry = reference_entry(model, question.reference, CircuitChoice())
+        size_of_series = question.size if isinstance(question.reference, pd.Series) else None
+        entry = reference_entry(model, question.reference, CircuitChoice(size=size_of_series))
     inquiry = Inquiry(question, [entry.circuit.seen] if entry else [])
     plan = inquiry.plan
     check_size(size := question.size, plan.spec.level, plan.spec.level.n_components(model.graph))
-    frozen, rows = inquiry.frozen
-    first_seed = plan.discovery.seeds[0]
-    check_task(Scorer(model, frozen), inquiry.discovery_prompts(first_seed))
+    frozen, rows, _ = inquiry.frozen
+    check_task(Scorer(model, frozen), inquiry.discovery_prompts(plan.discovery.seeds[0]))
 
     scorers = {split: Scorer(model, frozen.only(split)) for split in SCORED_SPLITS}
     searches, reference = [], None
     with ProgressBar(progress) as bar:
-        for method, seed in [*((FINDER, s) for s in plan.discovery.seeds), (RIVAL, first_seed)]:
+        for method, seed in plan.find_searches:
             ranking = inquiry.search(method, seed, bar.stage(METHODS[method].title))
             sweeps = [
                 score_candidates(scorer, ranking, size, bar.stage("Scoring", done, len(scorers)))
@@ -98,13 +99,10 @@ def find(
     )
     chosen = finding.chosen.search
     circuit = finding.circuit(chosen)
-    names = pd.Index(circuit.level.names(model.graph), name=str(circuit.level))
-    scores = pd.Series(chosen.ranking.scores, index=names, name="score")
-    scores.attrs["seen"] = " ".join(sorted(circuit.seen))
     answer = find_answer(finding.verdict, plan.name, inquiry.model_title, "`.circuit`", as_argument)
     return FindResult(
         circuit=circuit,
-        scores=scores,
+        scores=as_series(replace(chosen.ranking, seen=circuit.seen)),
         **inquiry.tables(finding.tables | {"prompt_rows": rows}),
         _text=whole_text(answer),
     )

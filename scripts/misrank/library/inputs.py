@@ -2,33 +2,29 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Union
 
-import numpy as np
 import pandas as pd
 
 from misrank.core.circuit import Circuit
 from misrank.core.errors import MisrankError
-from misrank.core.graph import Graph
 from misrank.core.inventory import Entry
-from misrank.core.levels import EDGE
 from misrank.core.paths import file_names
 from misrank.core.scored import ScoredGraph
 from misrank.inputs.circuit_files import CircuitChoice, locate, read_entry, read_graph, with_pruning
+from misrank.library.series import scored_graph, series_entry
 from misrank.models.model import Model
 from misrank.plan.config import MAX_CIRCUITS
 
 File = str | PathLike[str]
-Circuits = Mapping[str, Circuit | File] | Iterable[File]
-Graphs = Mapping[str, Union[Circuit, File, "pd.Series[float]"]] | Iterable[File]
+_EXPECTED = "a Circuit, a Series of scores or a path"
 
 
-def user_entries(model: Model, circuits: Circuits, choice: CircuitChoice) -> list[Entry]:
+def user_entries(model: Model, circuits: object, choice: CircuitChoice) -> list[Entry]:
     return [user_entry(model, name, circuit, choice) for name, circuit in _named(circuits)]
 
 
@@ -37,42 +33,26 @@ def reference_entry(model: Model, given: object, choice: CircuitChoice) -> Entry
     return replace(user_entry(model, name, given, choice), method="reference")
 
 
-def user_graphs(model: Model, graphs: Graphs) -> dict[str, ScoredGraph | Circuit]:
+def user_graphs(model: Model, graphs: object) -> dict[str, ScoredGraph | Circuit]:
     def read(name: str, given: object) -> ScoredGraph | Circuit:
         if isinstance(given, pd.Series):
-            return scored_edges(model.graph, given, name)
+            return scored_graph(model.graph, given, name)
         if isinstance(given, str | PathLike):
             graph, notes = read_graph(locate(given), model.architecture)
             for note in notes:
                 warnings.warn(note, stacklevel=5)
             return graph
-        return _checked_circuit(model, name, given, "a Series of edge scores, a Circuit or a path")
+        return _checked_circuit(model, name, given)
 
     return {name: read(name, given) for name, given in _named(graphs)}
 
 
-def scored_edges(graph: Graph, series: "pd.Series[float]", name: str) -> ScoredGraph:
-    """Edges that it leaves out rank last."""
-    where = f"The scores of {name!r}"
-    if series.empty or series.infer_objects().dtype.kind not in "iuf":
-        raise MisrankError(f"{where} must be numbers, indexed by edge name.")
-    values = series.to_numpy(np.float64, na_value=np.nan)
-    if (bad := ~np.isfinite(values)).any():
-        raise MisrankError(
-            f"{where} have NaN or infinite values ({bad.sum():,}, as for {series.index[bad][0]}), "
-            "so its edges can't be ranked. Score them again, or drop them."
-        )
-    scores = np.full(graph.is_edge.shape, np.nan)
-    places = list(map(graph.edge_index, series.index))
-    if len(set(places)) < len(places):
-        raise MisrankError(f"{where} name an edge twice. Give each one score.")
-    scores[tuple(zip(*places, strict=True))] = values
-    seen = frozenset(series.attrs.get("seen", "").split())
-    return ScoredGraph(graph, EDGE, scores[graph.is_edge], seen=seen)
-
-
-def _named(circuits: Circuits | Graphs) -> list[tuple[str, object]]:
+def _named(circuits: object) -> list[tuple[str, object]]:
     named: list[tuple[str, object]]
+    if isinstance(circuits, str | PathLike):
+        circuits = [circuits]
+    elif isinstance(circuits, Circuit | pd.Series):
+        circuits = {"circuit" if isinstance(circuits, Circuit) else "scores": circuits}
     if isinstance(circuits, Mapping):
         named = [(str(name), circuit) for name, circuit in circuits.items()]
     elif isinstance(circuits, list | tuple) and all(
@@ -95,17 +75,23 @@ def _named(circuits: Circuits | Graphs) -> list[tuple[str, object]]:
 def user_entry(model: Model, name: str, given: object, choice: CircuitChoice) -> Entry:
     if not isinstance(model, Model):
         raise MisrankError(f"Expected a model from `load_model`, not a {type(model).__name__}.")
-    if choice.size is not None and not (isinstance(choice.size, Integral) and choice.size > 0):
-        raise MisrankError(f"size must be a positive integer or None, not {choice.size!r}.")
+    check_size_argument(choice.size)
+    if isinstance(given, pd.Series):
+        return series_entry(model.graph, given, name, choice)
     if isinstance(given, str | PathLike):
         return read_entry(locate(given), model.architecture, "user", name, choice)
-    entry = Entry("user", _checked_circuit(model, name, given, "a Circuit or a path"), name)
+    entry = Entry("user", _checked_circuit(model, name, given), name)
     return with_pruning(entry) if choice.prune else entry
 
 
-def _checked_circuit(model: Model, name: str, given: object, expected: str) -> Circuit:
+def check_size_argument(size: object) -> None:
+    if size is not None and not (isinstance(size, Integral) and int(size) > 0):
+        raise MisrankError(f"size must be a positive integer or None, not {size!r}.")
+
+
+def _checked_circuit(model: Model, name: str, given: object) -> Circuit:
     if not isinstance(given, Circuit):
-        raise MisrankError(f"Expected {expected}, not a {type(given).__name__}.")
+        raise MisrankError(f"Expected {_EXPECTED}, not a {type(given).__name__}.")
     if given.graph != model.graph:
         raise MisrankError(
             f"The circuit {name!r} is for a model with {given.graph}, but this one has "

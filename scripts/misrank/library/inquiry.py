@@ -5,7 +5,8 @@ import io
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from itertools import count, islice
+from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 from tokenizers import Tokenizer
@@ -42,13 +43,16 @@ F = TypeVar("F", bound=Callable[..., object])
 Q = TypeVar("Q", bound=Question)
 
 
-def asks(kind: type[Question]) -> Callable[[F], F]:
-    """Give a function the question's fields as its arguments, in its signature and its docs."""
+def asks(kind: type[Question], without: str = "", **more: str) -> Callable[[F], F]:
+    """Give a function the question's fields as its arguments, in its signature and its docs.
+
+    `more` explains the arguments that are no field, and one may stand for the field `without`.
+    """
 
     def decorate(function: F) -> F:
         signature = inspect.signature(function)
         *given, _ = signature.parameters.values()
-        fields = {name: f for name, f in kind.model_fields.items() if name != "task"}
+        fields = {name: f for name, f in kind.model_fields.items() if name not in ("task", without)}
         options = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=f.default)
             for name, f in fields.items()
@@ -56,7 +60,7 @@ def asks(kind: type[Question]) -> Callable[[F], F]:
         ]
         function.__signature__ = signature.replace(parameters=[*given, *options])  # type: ignore[attr-defined]
         about = {name: described(f).in_python for name, f in fields.items()}
-        about["progress"] = "whether to show a progress bar"
+        about |= more | {"progress": "whether to show a progress bar"}
         lines = (
             textwrap.fill(f"{name}: {about[name]}.", 96, subsequent_indent="    ")
             for name in (parameter.name for parameter in (*given, *options))
@@ -76,6 +80,21 @@ def checked_question(kind: type[Q], prompts: object, **arguments: object) -> Q:
     if isinstance(question.model, Model):
         return question
     return question.model_copy(update={"model": load_model(question.model, dtype=question.dtype)})
+
+
+def tokenizer_of(model: Model) -> Tokenizer:
+    if not model.tokenizer_json:
+        raise MisrankError(
+            "This model has no tokenizer to read text with. Load one that has, or use "
+            "`misrank.load_model(model, tokenizer=tokenizer)`."
+        )
+    return open_tokenizer(model.tokenizer_json)
+
+
+class AskedPrompts(NamedTuple):
+    frozen: FrozenPrompts
+    rows: list[Row]  # of `prompt_rows`
+    places: dict[str, list[int]]  # by split: each prompt's among a file's rows, or those drawn
 
 
 class Inquiry:
@@ -101,9 +120,7 @@ class Inquiry:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        if not self.model.tokenizer_json:
-            raise MisrankError("This model has no tokenizer to read text with. Load one that has.")
-        return open_tokenizer(self.model.tokenizer_json)
+        return tokenizer_of(self.model)
 
     @cached_property
     def dealer(self) -> Dealer | None:
@@ -126,27 +143,25 @@ class Inquiry:
             bos=self.model.architecture.bos_token_id,
         )
 
-    def prompts(self, reading: Reading) -> tuple[FrozenPrompts, list[Row]]:
-        """With the rows of `prompt_rows`."""
-        if self.dealer:
-            return self.dealer.freeze(self.plan.split_sizes), []
-        read = self.read(reading)
-        return read.frozen, list(read.rows())
+    def prompts(self, reading: Reading) -> AskedPrompts:
+        if not self.dealer:
+            read = self.read(reading)
+            return AskedPrompts(read.frozen, list(read.rows()), read.places)
+        frozen = self.dealer.freeze(self.plan.split_sizes)
+        place = count()
+        places = {name: list(islice(place, len(split))) for name, split in frozen.splits.items()}
+        return AskedPrompts(frozen, [], places)
 
-    def read(self, reading: Reading) -> LoadedPrompts:
+    def read(self, reading: Reading, other: Any = None) -> LoadedPrompts:
+        """The question's file, or some `other` prompts in the same way."""
         seen = None if self.question.seen is None else prompt_rows(self.question.seen)
-        given = prompt_rows(self.question.prompts)
-        return read_file(
-            given,
-            seen,
-            reading,
-            tokenizer=self.tokenizer,
-            shape=self.model.architecture,
-            spaced=self._spaced,
-        )
+        given = prompt_rows(self.question.prompts if other is None else other)
+        shape, likelihood = self.model.architecture, partial(log_probabilities, self.model)
+        spaced = ask_about_spaces(given, reading, self.tokenizer, shape, likelihood)
+        return read_file(given, seen, reading, self.tokenizer, shape, spaced)
 
     @cached_property
-    def frozen(self) -> tuple[FrozenPrompts, list[Row]]:
+    def frozen(self) -> AskedPrompts:
         """As they are dealt for searches."""
         return self.prompts(self.plan.reading)
 
@@ -162,11 +177,11 @@ class Inquiry:
         return scored(record, self.model.graph, self.plan.spec.level)
 
     def discovery_prompts(self, seed: int) -> Split:
-        frozen, _ = self.frozen
-        count = self.plan.discovery.prompts
+        frozen = self.frozen[0]
+        size = self.plan.discovery.prompts
         if self.dealer:
-            return self.dealer.discovery(frozen, seed, count)
-        return discovery_sample(discovery_pool(frozen, self.plan.name), seed, count)
+            return self.dealer.discovery(frozen, seed, size)
+        return discovery_sample(discovery_pool(frozen, self.plan.name), seed, size)
 
     def tables(self, rows: Mapping[str, Iterable[Row]]) -> dict[str, pd.DataFrame]:
         """Through CSV, so that they have the very columns and types of the command's."""
@@ -175,16 +190,6 @@ class Inquiry:
             write_table(text := io.StringIO(), [self.plan.labels | row for row in of_table])
             tables[name] = read_table(io.StringIO(text.getvalue()))
         return tables
-
-    @cached_property
-    def _spaced(self) -> Any:
-        return ask_about_spaces(
-            prompt_rows(self.question.prompts),
-            self.plan.reading,
-            self.tokenizer,
-            self.model.architecture,
-            partial(log_probabilities, self.model),
-        )
 
 
 class ProgressBar(tqdm):  # type: ignore[misc]

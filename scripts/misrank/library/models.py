@@ -4,9 +4,11 @@ import os
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from misrank.core.errors import MisrankError
 from misrank.engine.verification import verified
 from misrank.models import interpbench
 from misrank.models.model import Model, place
@@ -17,23 +19,29 @@ from misrank.models.sources import is_export
 def load_model(
     name: str | PathLike[str] | torch.nn.Module,
     *,
+    tokenizer: Any = None,
     dtype: torch.dtype | str = "float32",
     device: torch.device | str = "auto",
     fold_value_biases: bool = False,
 ) -> Model:
-    """Load a model from the hub, or a folder: Hugging Face's, an InterpBench case's, or an export.
+    """Load a model, and check that misrank gives the same logits as its own library.
 
-    It also takes a model that TransformerLens has already loaded.
-
-    `dtype` is float32, float64 or bfloat16, and `device` is "auto", "cpu" or "cuda".
-    `fold_value_biases` moves each head's constant output into b_O, which changes what zero
-    replacement removes.
+    name: a name on the hub, a folder (Hugging Face's, an InterpBench case's, or an export), or a
+        Hugging Face or TransformerLens model in memory. Its weights are then copied, and it is left
+        as it was.
+    tokenizer: that of a Hugging Face model in memory. Without it, prompts must be token ids.
+    dtype: float32, float64 or bfloat16.
+    device: "auto", "cpu" or "cuda".
+    fold_value_biases: whether to move each head's constant output into b_O, which changes what zero
+        replacement removes.
     """
     place_model = place(dtype, device, fold_value_biases)
     if not isinstance(name, str | PathLike):
-        model, _ = verified(adopt(name))
+        model, _ = verified(adopt(name, tokenizer))
         # A copy, which later changes to the caller's model can't reach.
         return place_model(replace(model, weights={k: w.clone() for k, w in model.weights.items()}))
+    if tokenizer is not None:
+        raise MisrankError("A name or a folder comes with its tokenizer. Leave out `tokenizer`.")
     folder = Path(name).expanduser()
     if is_export(folder):
         model = Model.read(folder / "architecture.json", folder / "weights.safetensors")

@@ -1,5 +1,6 @@
 """The answers of `compare` and `curve`, in this process and without a file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -14,7 +15,6 @@ from misrank.analysis.decisions import contests, undecided_pairs, users_circuits
 from misrank.core.circuit import Circuit
 from misrank.core.errors import MisrankError
 from misrank.core.inventory import anchors
-from misrank.core.levels import EDGE
 from misrank.core.padding import PAD
 from misrank.core.scored import ScoredGraph
 from misrank.discovery.registry import METHODS
@@ -22,6 +22,7 @@ from misrank.inputs.circuit_files import CircuitChoice
 from misrank.library.drawing import for_notebooks
 from misrank.library.inputs import reference_entry, user_entries, user_graphs
 from misrank.library.inquiry import Inquiry, ProgressBar, asks, checked_question
+from misrank.library.metrics import EXPLAINED, CallersMetrics, Function
 from misrank.plan.questions import Compare, Curve
 from misrank.report.answer import as_argument
 from misrank.report.compare_answer import compare_answer
@@ -43,6 +44,7 @@ class CompareResult:
     ranking: pd.DataFrame
     decisions: pd.DataFrame
     verdicts: pd.DataFrame
+    scores: pd.DataFrame
     prompts: pd.DataFrame
     prompt_rows: pd.DataFrame
     _text: str = field(repr=False)
@@ -51,11 +53,18 @@ class CompareResult:
         return self._text
 
 
-@asks(Compare)
+@asks(Compare, metrics=EXPLAINED)
 def compare(
-    model: Any, prompts: Any, circuits: Any, *, progress: bool = True, **options: Any
+    model: Any,
+    prompts: Any,
+    circuits: Any,
+    *,
+    metrics: Mapping[str, Function] | None = None,
+    progress: bool = True,
+    **options: Any,
 ) -> CompareResult:
     """Decide which circuits are better, and whether faithfulness agrees. Print the result."""
+    callers = CallersMetrics(metrics)
     question = checked_question(Compare, prompts, model=model, circuits=circuits, **options)
     model = question.model
     choice = CircuitChoice(size=question.size, signed=question.signed, prune=question.prune)
@@ -66,12 +75,16 @@ def compare(
     plan = inquiry.plan
     level = plan.spec.level if question.reference is None else judged[0].circuit.level
     entries = judged + anchors(model.graph, level)
-    frozen, rows = inquiry.prompts(plan.reading)
+    frozen, rows, places = inquiry.prompts(plan.reading)
     scorer = Scorer(model, frozen)
     with ProgressBar(progress) as bar:
         distinct = list(dict.fromkeys(entry.circuit for entry in entries))
-        metrics = available(plan.config.analysis.metrics, frozen)
-        scores = scorer.scores(distinct, metrics, bar.stage("Scoring"))
+        scores = scorer.scores(
+            distinct,
+            metrics=available(plan.config.analysis.metrics, frozen) | callers.metrics,
+            report=bar.stage("Scoring"),
+            callers_metrics={split: callers.on_logits(places[split]) for split in SCORED_SPLITS},
+        )
 
         controls = {}
         cached: dict[str, CachedSplit] = {s: scorer.cached(frozen.splits[s]) for s in SCORED_SPLITS}
@@ -108,20 +121,31 @@ def compare(
     answer = compare_answer(compared.verdicts[0], plan.name, inquiry.model_title, as_argument)
     return CompareResult(
         **inquiry.tables(compared.tables | {"prompt_rows": rows}),
+        scores=_score_table(compared),
         prompts=_prompt_table(inquiry, compared),
         _text=whole_text(answer),
+    )
+
+
+def _score_table(compared: Comparison) -> pd.DataFrame:
+    scores = compared.scores
+    return pd.DataFrame(
+        {"name": name, "split": split, **cell}
+        | {"score": scores.mean(split)[at][scores.circuits.index(circuit.identity)]}
+        for name, circuit in users_circuits(compared.entries).items()
+        for split in SCORED_SPLITS
+        for at, cell in scores.cells()
     )
 
 
 def _prompt_table(inquiry: Inquiry, compared: Comparison) -> pd.DataFrame:
     frozen, samples = compared.prompts, compared.samples
     bos = inquiry.model.architecture.starting(inquiry.plan.bos).bos_token_id
-    start = 0 if bos is None else 1
     parts = samples[frozen.donors]
     frames = []
     n_units = 0
     for name, split in ({name: part.split for name, part in parts.items()} | frozen.splits).items():
-        ids = [row[row != PAD][start:].tolist() for row in split.tokens]
+        ids = [row[row != PAD][int(row[0] == bos) :].tolist() for row in split.tokens]
         frame = pd.DataFrame(
             {"prompt": inquiry.tokenizer.decode_batch(ids, skip_special_tokens=False)}
         )
@@ -153,6 +177,10 @@ class CurveResult:
         return self._text
 
     def plot(self, intervention: str = "resample") -> Figure:
+        """The curves, as a Matplotlib figure.
+
+        intervention: "resample", or another of those that were run.
+        """
         if (points := self.curves[self.curves["intervention"] == intervention]).empty:
             raise MisrankError(f"There is no curve under {intervention!r}. See `interventions`.")
         return for_notebooks(
@@ -167,12 +195,12 @@ def curve(
     """Faithfulness and Q against size, with MIB's areas. Print the result, or `plot` it."""
     question = checked_question(Curve, prompts, model=model, circuits=circuits, **options)
     model, methods = question.model, question.methods
-    given = user_graphs(model, question.circuits) if len(question.circuits) else {}
+    given = user_graphs(model, question.circuits) if question.has_circuits else {}
     if clash := given.keys() & set(methods):
         raise MisrankError(f"{clash.pop()!r} is the name of a method too. Give it another.")
     inquiry = Inquiry(question, (source.seen for source in given.values()))
     plan = inquiry.plan
-    frozen, rows = inquiry.prompts(plan.curve_reading)
+    frozen, rows, _ = inquiry.prompts(plan.curve_reading)
     frozen = frozen.for_curves()
     (seed,) = plan.discovery.seeds
     scorer = Scorer(model, frozen)
@@ -185,8 +213,9 @@ def curve(
         jobs: list[tuple[str, Any]] = list(product(graphs, question.interventions))
         for done, (name, intervention) in enumerate(jobs):
             report = bar.stage("Scoring", done, len(jobs))
-            level = plan.spec.level if methods else EDGE
-            one = sweep(scorer, graphs[name], question.shares, intervention, report, beside=level)
+            one = sweep(
+                scorer, graphs[name], question.shares, intervention, report, beside=plan.curve_level
+            )
             sweeps[name][intervention] = [one]
     titles = {name: METHODS[name].title if name in methods else name for name in graphs}
     compared = CurveComparison(sweeps, titles, frozen, inquiry.texts(frozen), plan.tracing)

@@ -1,6 +1,6 @@
 """The shape of a model. Steps that only need its graph read this without torch."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
@@ -46,9 +46,12 @@ class Architecture:
     window: int = 0  # how many keys a query sees, with its own, in the `windowed` layers
     windowed: tuple[int, ...] = ()
     local_rotary_base: float = 0.0  # of those layers, if they have their own
+    chat_template: str = field(default="", repr=False)  # its tokenizer's, in Jinja
+    special_tokens: tuple[tuple[str, str], ...] = ()  # that it can name, such as `eos_token`
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "windowed", tuple(self.windowed))  # JSON gives a list
+        object.__setattr__(self, "windowed", tuple(self.windowed))  # JSON gives lists
+        object.__setattr__(self, "special_tokens", tuple(map(tuple, self.special_tokens)))
 
     def starting(self, bos: Bos) -> Self:
         return replace(self, bos_token_id=None) if bos == "none" else self

@@ -17,7 +17,7 @@ from misrank.models.architecture import Architecture, NormKind
 from misrank.models.families import ACTIVATIONS, check_config, rotary_settings, unsupported
 from misrank.models.model import Model, compact
 from misrank.models.sources import fetch, pinned, read_config
-from misrank.models.tokens import read_tokenizer
+from misrank.models.tokens import as_in_its_file, read_tokenizer
 from misrank.models.unpickle import read_state_dict
 
 T = TypeVar("T")
@@ -205,7 +205,9 @@ def from_bridge(name: str, bridge: Any) -> Model:
     if not hasattr(tokenizer, "backend_tokenizer"):
         return model
     first_token = bridge.tokenizer.bos_token_id if config.get("default_prepend_bos", True) else None
-    return model.with_tokenizer(_as_in_its_file(tokenizer), first_token)
+    return model.with_tokenizer(as_in_its_file(tokenizer), first_token).with_chat_template(
+        tokenizer
+    )
 
 
 def _add_what_it_omits(bridge: Any, config: dict[str, Any], parameters: dict[str, Tensor]) -> None:
@@ -225,23 +227,6 @@ def _add_what_it_omits(bridge: Any, config: dict[str, Any], parameters: dict[str
     for name, buffer in inner.named_buffers():
         if name.endswith((".inv_freq", ".full_attention_inv_freq")):
             parameters["rotary_frequencies"] = buffer
-
-
-def _as_in_its_file(tokenizer: Any) -> str:
-    """Its JSON, with the file's rules for splitting text in place of its class's."""
-    from huggingface_hub import try_to_load_from_cache
-
-    contents = json.loads(tokenizer.backend_tokenizer.to_str())
-    origin = tokenizer.name_or_path
-    with suppress(OSError, ValueError):  # one that was built in memory has no file
-        is_local = Path(origin).is_dir()
-        path = Path(origin, "tokenizer.json")
-        if not is_local:
-            path = Path(str(try_to_load_from_cache(origin, "tokenizer.json")))
-        saved = json.loads(path.read_bytes())
-        if origin and saved["model"]["vocab"] == contents["model"]["vocab"]:
-            contents = saved | {"added_tokens": contents["added_tokens"]}
-    return json.dumps(contents)
 
 
 def load_checkpoint(name: str, folder: Path) -> tuple[Any, Model]:

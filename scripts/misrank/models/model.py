@@ -89,6 +89,17 @@ class Model:
         architecture = replace(self.architecture, bos_token_id=first_token, lacks_bos=lacks_bos)
         return replace(self, architecture=architecture, tokenizer_json=text)
 
+    def with_chat_template(self, tokenizer: Any) -> Self:
+        """That of one of Hugging Face's tokenizers, if it has one."""
+        template = tokenizer.chat_template
+        if not (template := template.get("default") if isinstance(template, dict) else template):
+            return self
+        named = sorted((k, v) for k, v in tokenizer.special_tokens_map.items() if type(v) is str)
+        architecture = replace(
+            self.architecture, chat_template=template, special_tokens=tuple(named)
+        )
+        return replace(self, architecture=architecture)
+
     def with_folded_value_biases(self) -> Self:
         """Move each head's constant output into b_O, where no intervention replaces it."""
         weights = dict(self.weights)

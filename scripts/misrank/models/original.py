@@ -1,11 +1,13 @@
 """Open a hub name or a folder, without running any code that came with it."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+from tokenizers import Tokenizer
 from torch import Tensor
 
 from misrank.core.errors import MisrankError, is_out_of_memory
@@ -15,7 +17,9 @@ from misrank.models.memory import check_memory, too_large
 from misrank.models.model import Model
 from misrank.models.outline import check_files, check_loading, stored_dtype
 from misrank.models.sources import fetch, pinned, read_config, with_weights
-from misrank.models.tokens import open_tokenizer, read_tokenizer
+from misrank.models.tokens import as_in_its_file, open_tokenizer, read_tokenizer
+
+_HUGGING_FACE = "Hugging Face"
 
 
 @dataclass(frozen=True)
@@ -28,23 +32,51 @@ class Original:
     library: str
 
     def logits(self, tokens: Tensor) -> Tensor:
-        modes = {part: part.training for part in self.module.modules()}
-        try:
-            output = self.module.eval()(tokens.to(next(self.module.parameters()).device))
-        finally:
-            for part, training in modes.items():
-                part.training = training
+        """The module may be the caller's, so each change to it is undone."""
+        with ExitStack() as undo:
+
+            def change(holder: Any, key: str, value: Any) -> None:
+                undo.callback(setattr, holder, key, getattr(holder, key))
+                setattr(holder, key, value)
+
+            for part in self.module.modules():
+                change(part, "training", False)
+                if self.library == _HUGGING_FACE and "scalar_embed_scale" in vars(part):
+                    # Gemma's may have been rounded, but a model in float32 has it whole.
+                    change(part, "embed_scale", torch.tensor(part.scalar_embed_scale))
+            if self.library == _HUGGING_FACE:  # the faster kinds of attention leave out a soft cap
+                change(self.module.config.get_text_config(), "_attn_implementation", "eager")
+            output = self.module(tokens.to(next(self.module.parameters()).device))
         return getattr(output, "logits", output).cpu()
 
 
-def adopt(loaded: Any) -> Original:
-    """A model that the caller has already loaded with TransformerLens."""
-    if not hasattr(loaded, "cfg"):
+def adopt(loaded: Any, tokenizer: Any = None) -> Original:
+    """A model that the caller has already loaded, with Hugging Face or TransformerLens."""
+    if hasattr(loaded, "cfg"):
+        if tokenizer is not None:
+            raise MisrankError("A TransformerLens model has its tokenizer. Leave out `tokenizer`.")
+        name = getattr(loaded.cfg, "model_name", None) or "that was given"
+        return Original(name, lens.from_bridge(name, loaded), loaded, "TransformerLens")
+    from transformers import PreTrainedModel
+
+    if not isinstance(loaded, PreTrainedModel) or loaded.get_output_embeddings() is None:
         raise MisrankError(
-            f"Expected a name, a folder or a TransformerLens model, not a {type(loaded).__name__}."
+            "Expected a name, a folder, a TransformerLens model or one from "
+            f"`AutoModelForCausalLM`, not a {type(loaded).__name__}. If that wraps such a model, "
+            "give the one inside, with any adapter merged."
         )
-    name = getattr(loaded.cfg, "model_name", None) or "that was given"
-    return Original(name, lens.from_bridge(name, loaded), loaded, "TransformerLens")
+    name = loaded.name_or_path or "that was given"
+    check_config(name, loaded.config.to_dict())
+    if any(weight.is_meta for weight in loaded.parameters()):
+        raise MisrankError(f"The model {name!r} has weights that are not in memory. Load it whole.")
+    model = huggingface.convert(loaded)
+    if tokenizer is not None:
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            raise MisrankError(
+                f"Expected a tokenizer from `AutoTokenizer`, not a {type(tokenizer).__name__}."
+            )
+        model = _with_tokenizer(model, loaded, tokenizer, open_tokenizer(as_in_its_file(tokenizer)))
+    return Original(name, model, loaded, _HUGGING_FACE)
 
 
 def boot(name: str, source: str | None = None) -> Original:
@@ -97,19 +129,21 @@ def _from_huggingface_files(name: str, folder: Path) -> Original:
         named = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     finally:
         logging.set_verbosity(verbosity)
-    for part in module.modules():  # Gemma's was rounded, but a model in float32 has it whole
-        if "scalar_embed_scale" in vars(part):
-            part.embed_scale = torch.tensor(part.scalar_embed_scale)
     # A tokenizer's class may split text by a rule of its own, and not by the file's.
     if (folder / "tokenizer.json").is_file():
         tokenizer = read_tokenizer(folder / "tokenizer.json")
     else:
         tokenizer = open_tokenizer(named.backend_tokenizer.to_str())
+    model = _with_tokenizer(huggingface.convert(module), module, named, tokenizer)
+    return Original(name, model, module, _HUGGING_FACE)
+
+
+def _with_tokenizer(model: Model, module: Any, named: Any, tokenizer: Tokenizer) -> Model:
+    """`named` is Hugging Face's tokenizer, which knows what its special tokens are for."""
     bos = tokenizer.token_to_id(named.bos_token or "")
     choices = bos, module.config.get_text_config().bos_token_id, named.eos_token_id
-    model = huggingface.convert(module).with_tokenizer(
+    return model.with_chat_template(named).with_tokenizer(
         tokenizer.to_str(),
         first_token=next((token for token in choices if token is not None), None),
         lacks_bos=bos is None,
     )
-    return Original(name, model, module, "Hugging Face")

@@ -1,8 +1,10 @@
 """What a model's files tell at once: its shape, its tokenizer, and whether they are whole."""
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -88,8 +90,21 @@ def outline(name: str, source: str | None = None) -> tuple[Architecture, Tokeniz
     check_config(name, config)
     check_files(name, folder)
     if (shape := shape_of(config)) and (folder / "tokenizer.json").is_file():
+        shape = replace(shape, chat_template=_chat_template(folder))
         return shape, read_tokenizer(folder / "tokenizer.json")
     return None
+
+
+def _chat_template(folder: Path) -> str:
+    """As Transformers finds it, which would take seconds to import."""
+    with suppress(OSError, ValueError):
+        return (folder / "chat_template.jinja").read_text("utf-8")
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        template = json.loads((folder / "tokenizer_config.json").read_bytes())["chat_template"]
+        if isinstance(template, list):
+            template = {named["name"]: named["template"] for named in template}["default"]
+        return str(template or "")
+    return ""
 
 
 def checkpoint_bytes(source: str) -> int:

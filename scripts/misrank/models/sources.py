@@ -11,8 +11,11 @@ from typing import Any
 from misrank.core.errors import MisrankError, lack_of_room
 
 # What a loader can read of a model's folder. A log or a model card beside them changes nothing.
-_READ = "*.json *.safetensors *.bin *.pth *.pkl *.model *.tiktoken tokenizer* merges* vocab*"
+_READ = (
+    "*.json *.safetensors *.bin *.pth *.pkl *.model *.tiktoken *.jinja tokenizer* merges* vocab*"
+)
 _SMALL = "config.json tokenizer* special_tokens_map.json added_tokens.json vocab.json merges.txt"
+_SMALL += " chat_template.jinja"
 WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*", "*final.pth")  # the first kind will do
 
 

@@ -1,6 +1,8 @@
 """A model's tokenizer, set up to give the tokens that the model sees in running text."""
 
 import json
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,30 @@ def read_tokenizer(path: Path) -> Tokenizer:
             f"{path} is missing or damaged. Save the model's tokenizer there, with "
             "`tokenizer.save_pretrained`."
         ) from error
+
+
+def as_in_its_file(tokenizer: Any) -> str:
+    """As JSON, with the file's rules for splitting text in place of its Hugging Face class's."""
+    from huggingface_hub import try_to_load_from_cache
+
+    contents = json.loads(tokenizer.backend_tokenizer.to_str())
+    origin = tokenizer.name_or_path
+    with suppress(OSError, ValueError):  # one that was built in memory has no file
+        is_local = Path(origin).is_dir()
+        path = Path(origin, "tokenizer.json")
+        if not is_local:
+            path = Path(str(try_to_load_from_cache(origin, "tokenizer.json")))
+        saved = json.loads(path.read_bytes())
+        if origin and saved["model"]["vocab"] == contents["model"]["vocab"]:
+            contents = saved | {"added_tokens": contents["added_tokens"]}
+    return json.dumps(contents)
+
+
+def token_texts(tokenizer: Tokenizer, ids: Sequence[int]) -> list[str]:
+    """Each token as it stands in a text, since SentencePiece drops a space at the start."""
+    pieces = [tokenizer.decode([token], skip_special_tokens=False) for token in ids]
+    twice = [tokenizer.decode([token, token], skip_special_tokens=False) for token in ids]
+    return [both[len(one) :] or one for one, both in zip(pieces, twice, strict=True)]
 
 
 @lru_cache(maxsize=1)  # it takes a tenth of a second, and a file is read several times

@@ -31,6 +31,7 @@ from misrank.fields import (
     validate,
 )
 from misrank.plan.options import (
+    MAX_EXAMINED,
     MAX_PROMPTS,
     SPLIT_SIZE,
     CircuitOptions,
@@ -38,7 +39,9 @@ from misrank.plan.options import (
     CurveOptions,
     Decisions,
     Dtype,
+    ExamineOptions,
     FindOptions,
+    LevelOption,
     PromptOptions,
     Share,
 )
@@ -153,7 +156,7 @@ class Discovery(Searches):
 FileName = Annotated[str, Field(min_length=1), AfterValidator(os.path.expanduser)]
 
 
-class TaskOptions(CircuitOptions, PromptOptions):
+class TaskOptions(LevelOption, CircuitOptions, PromptOptions):
     """All of a user's task but its model and files."""
 
     max_prompts: Whole = Field(default=0, ge=0, le=2 * MAX_PROMPTS)
@@ -162,6 +165,7 @@ class TaskOptions(CircuitOptions, PromptOptions):
     methods: Annotated[list[Annotated[str, one_of(METHODS)]], NoRepeats] = []
     dtype: Dtype | None = None
     find: FindOptions | None = None
+    examine: ExamineOptions | None = None
 
 
 class UserTask(TaskOptions):
@@ -171,23 +175,35 @@ class UserTask(TaskOptions):
     reference: FileName | None = None
     circuits: Annotated[list[FileName], NoRepeats, Field(max_length=MAX_CIRCUITS)] = []
     graphs: Annotated[list[FileName], NoRepeats, Field(max_length=MAX_CIRCUITS)] = []
+    also: Annotated[list[FileName], NoRepeats, Field(max_length=MAX_EXAMINED)] = []
+
+    @model_validator(mode="after")
+    def _examines_alone(self) -> Self:
+        others = self.find, self.reference, self.graphs, self.methods, self.discovery_share
+        if self.examine and (any(others) or not 0 < len(self.circuits) <= MAX_EXAMINED):
+            raise ValueError(
+                f"has `examine`, so it needs from 1 to {MAX_EXAMINED} `circuits`, and can't have "
+                "`find`, `reference`, `graphs`, `methods` or `discovery_share`"
+            )
+        if self.also and not self.examine:
+            raise ValueError("has `also`, which needs `examine`")
+        return self
 
     @model_validator(mode="after")
     def _one_source_of_prompts(self) -> Self:
         if bool(self.prompts) == bool(self.task):
             raise ValueError("needs either `prompts`, a file, or `task`, a built-in task")
-        if self.task and (
-            self.seen or self.discovery_share or self.columns or self.answers != "auto"
-        ):
+        of_a_file = self.seen, self.discovery_share, self.columns, self.answers != "auto", self.chat
+        if self.task and any(of_a_file):
             raise ValueError(
-                "has `seen`, `discovery_share`, `columns` or `answers`, which need a file of "
-                "`prompts`"
+                "has `seen`, `discovery_share`, `columns`, `answers` or `chat`, which need a file "
+                "of `prompts`"
             )
         others = self.circuits, self.graphs, self.methods, self.size, self.discovery_share
-        if self.find and any(others):
+        if self.find and (any(others) or self.level):
             raise ValueError(
                 "has `find`, so it can't have `circuits`, `graphs`, `methods`, `discovery_share` "
-                "or a `size` outside `find`"
+                "or a `size` or `level` outside `find`"
             )
         if self.prune and self.reference and (self.edits or self.methods):
             raise ValueError("has `prune`, which would change the size that its reference gives")
@@ -330,10 +346,10 @@ def parse_config(values: Mapping[str, Any]) -> Config:
                 hint = nearest(task, known) or f" The tasks are {', '.join(known)}."
                 raise MisrankError(f"The setting `{key}` has {task!r}, which is no task.{hint}")
             config.searches(task, config.user_tasks.get(task))
-    finding = [name for name, task in config.user_tasks.items() if task.find]
-    if len(config.tasks) > 1 and (name := next((n for n in finding if n in config.tasks), None)):
-        raise MisrankError(
-            f"The task {name!r} has `find`, so it must be the only one in `tasks`. Run the others "
-            "with another `results` folder."
-        )
+    for name in config.tasks if len(config.tasks) > 1 else ():
+        if (user := config.user_tasks.get(name)) and (user.find or user.examine):
+            raise MisrankError(
+                f"The task {name!r} has `{'find' if user.find else 'examine'}`, so it must be the "
+                "only one in `tasks`. Run the others with another `results` folder."
+            )
     return config

@@ -13,11 +13,13 @@ from misrank.inputs.layouts import FIELDS, Answers
 
 MAX_PROMPTS = 10_000  # in a split
 SPLIT_SIZE = 100  # by default
+MAX_EXAMINED = 20  # circuits, and further prompt files
 MAX_SHARES = 100  # on a curve
 _MIBS_SHARES = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0]
 
 
 Dtype = Literal["float32", "float64", "bfloat16"]
+LevelName = Literal["edge", "head", "node"]
 
 
 class ConfidenceOption(Section):
@@ -54,16 +56,35 @@ class CurveOptions(Section):
     q_level: Share = option("Q", "the Q to find a size for", default=0.9)
 
 
-class FindOptions(Section):
-    size: Positive | None = option(
-        "K", "the most edges or heads to keep; without it, the fewest that will do", default=None
+class LevelOption(Section):
+    level: LevelName | None = option(
+        "LEVEL", "edge, head or node: what the methods rank, and what sizes count", default=None
     )
-    level: Literal["edge", "head"] = option("", "what the circuit is made of", default="edge")
+
+
+class WantedLevels(Section):
     q_level: Share = option(
-        "Q", "how often a circuit must pick the model's answer, to do", default=0.9
+        "Q", "how often a circuit must pick the model's answer, to be enough", default=0.9
     )
     kl_level: Share = option(
-        "R", "how much of the KL divergence a circuit must recover, to do", default=0.8
+        "R", "how much of the KL divergence a circuit must recover, to be enough", default=0.8
+    )
+
+
+class ExamineOptions(WantedLevels):
+    run_all: bool = option(
+        "", "run every edge and position, where most would only be estimated", default=False
+    )
+
+
+class FindOptions(WantedLevels):
+    size: Positive | None = option(
+        "K", "the most edges or nodes to keep; without it, the fewest that will do", default=None
+    )
+    level: LevelName = option(
+        "",
+        "what the circuit is made of: edges, heads with every MLP, or heads and MLPs",
+        default="edge",
     )
 
 
@@ -87,11 +108,17 @@ class PromptOptions(Section):
         default="auto",
     )
     bos: Literal["auto", "none"] = option("", "none puts no BOS before a prompt", default="auto")
+    chat: bool = option(
+        "", "make each plain prompt a user's turn, through the model's chat template", default=False
+    )
 
 
 class CircuitOptions(Section):
     size: Positive | None = option(
-        "K", "take this many top edges from each file that has scores", default=None
+        "K",
+        "take this many top edges or nodes from each file that has scores",
+        in_python="take this many top edges or nodes from each Series or file of scores",
+        default=None,
     )
-    signed: bool = option("", "rank those edges by score, and not by its magnitude", default=False)
+    signed: bool = option("", "rank those by score, and not by its magnitude", default=False)
     prune: bool = option("", "drop the edges on no path from input to logits", default=False)

@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from misrank.core.errors import MisrankError
 from misrank.discovery.registry import METHODS
 from misrank.fields import NoRepeats, Positive, Whole, one_of, option
+from misrank.inputs.layouts import MOST_LOOKED_ON
 from misrank.plan.options import (
     MAX_PROMPTS,
     SPLIT_SIZE,
@@ -20,7 +21,9 @@ from misrank.plan.options import (
     CurveOptions,
     Decisions,
     Dtype,
+    ExamineOptions,
     FindOptions,
+    LevelOption,
     PromptOptions,
 )
 
@@ -65,9 +68,10 @@ class Question(ConfidenceOption, Decisions, PromptOptions):
             raise MisrankError(
                 "Give either `--prompts FILE`, or `--task NAME` for a built-in task."
             )
-        if self.task and (self.seen is not None or self.columns or self.answers != "auto"):
+        reads_a_file = self.seen is not None or self.columns or self.answers != "auto" or self.chat
+        if self.task and reads_a_file:
             raise MisrankError(
-                "`seen`, `columns` and `answers` need a file of prompts, not a task."
+                "`seen`, `columns`, `answers` and `chat` need a file of prompts, not a task."
             )
         if not self.task and "max_prompts" in self.model_fields_set:
             raise MisrankError(
@@ -84,7 +88,7 @@ class Question(ConfidenceOption, Decisions, PromptOptions):
         }
 
     def task_options(self) -> dict[str, Any]:
-        return self.model_dump(include={"task", "answers", "columns", "bos", "dtype"})
+        return self.model_dump(include={"task", "answers", "columns", "bos", "chat", "dtype"})
 
     def task_files(self, path: Callable[[str], str]) -> dict[str, Any]:
         """`path` gives a circuit's or a prompt file's path as the config is to hold it."""
@@ -98,10 +102,14 @@ class Compare(CircuitOptions, Question):
     circuits: Input = option(
         "FILE...",
         "text, or EAP-IG's JSON or .pt",
-        in_python="a dict from names to circuits or their files, or a list of files",
+        in_python="a dict from names to circuits, to Series of scores or to files, or a list "
+        "of files",
     )
     reference: Input = option(
-        "FILE", "an established circuit too, or a task's name for the one it ships", default=None
+        "FILE",
+        "an established circuit too, or a task's name for the one it ships",
+        in_python="an established circuit too, as in `circuits`, or a task's name for its own",
+        default=None,
     )
     max_prompts: DrawnPrompts = option("N", "the most prompts that a task draws", default=2000)
 
@@ -123,14 +131,14 @@ class Compare(CircuitOptions, Question):
         )
 
 
-class Curve(CurveOptions, Question):
+class Curve(LevelOption, CurveOptions, Question):
     name = "curve"
     about = "draw faithfulness against size, and see whether two areas really differ"
 
     circuits: Input = option(
         "FILE...",
         "graphs with scores; a plain list is a point",
-        in_python="a dict from names to Series of edge scores, to files or to circuits, or a list "
+        in_python="a dict from names to Series of scores, to files or to circuits, or a list "
         "of files. A circuit without scores is one point",
         default=(),
     )
@@ -139,9 +147,13 @@ class Curve(CurveOptions, Question):
     )
     max_prompts: DrawnPrompts = option("N", "how many prompts a task draws", default=200)
 
+    @property
+    def has_circuits(self) -> bool:
+        return not isinstance(self.circuits, list | tuple | dict) or bool(self.circuits)
+
     @model_validator(mode="after")
     def _has_a_curve(self) -> Self:
-        if not (self.methods or isinstance(self.circuits, str) or len(self.circuits)):
+        if not (self.methods or self.has_circuits):
             raise MisrankError("Give `circuits` with scores, or `methods`, or both.")
         return self
 
@@ -159,7 +171,8 @@ class Curve(CurveOptions, Question):
 
     def task_options(self) -> dict[str, Any]:
         share = _DISCOVERY_SHARE if self.methods and not self.task else 0
-        return super().task_options() | {"methods": self.methods, "discovery_share": share}
+        options = {"methods": self.methods, "discovery_share": share, "level": self.level}
+        return super().task_options() | options
 
     def task_files(self, path: Callable[[str], str]) -> dict[str, Any]:
         return super().task_files(path) | {"graphs": list(dict.fromkeys(map(path, self.circuits)))}
@@ -170,7 +183,11 @@ class Find(FindOptions, Question):
     about = "find the smallest circuit that does what the model does on your prompts"
 
     reference: Input = option(
-        "FILE", "a circuit to set it against, or a task's name for the one it ships", default=None
+        "FILE",
+        "a circuit to set it against, or a task's name for the one it ships",
+        in_python="a circuit to set it against: a Circuit, a file, a task's name for the one it "
+        "ships, or a Series of scores, of which `size` are taken",
+        default=None,
     )
     seeds: Annotated[Positive, Field(le=20)] = option(
         "N", "how many searches to run, to see how far their circuits overlap", default=1
@@ -202,7 +219,50 @@ class Find(FindOptions, Question):
         return super().task_files(path) | {"reference": self.reference and path(self.reference)}
 
 
-QUESTIONS: Mapping[str, type[Question]] = {kind.name: kind for kind in (Find, Compare, Curve)}
+class Examine(ExamineOptions, CircuitOptions, Question):
+    name = "examine"
+    about = "check whether a circuit is enough, needed, minimal and complete, and see what it does"
+
+    circuits: Input = option(
+        "FILE...",
+        "a circuit, or the folder that `find` wrote. Several are also compared with each other",
+    )
+    also: Input = option(
+        "FILE...",
+        "further prompt files, to see whether it carries over",
+        in_python="a list of further prompt files or DataFrames, or a dict of them by name, to see "
+        "whether it carries over",
+        default=(),
+    )
+    max_prompts: DrawnPrompts = option("N", "how many prompts a task draws", default=200)
+
+    def sections(self) -> dict[str, Any]:
+        if not self.task:
+            return super().sections()
+        validation = min(MOST_LOOKED_ON, self.max_prompts // 2)
+        prompts = {"validation": validation, "test": self.max_prompts - validation, "bank": 1}
+        donors = {"donors": "counterfactual", "donor_draws": 1}
+        return super().sections() | {"prompts": prompts | donors}
+
+    def task_options(self) -> dict[str, Any]:
+        options = super().task_options() | self.model_dump(include=set(CircuitOptions.model_fields))
+        return options | {"examine": self.model_dump(include=set(ExamineOptions.model_fields))}
+
+    def task_files(self, path: Callable[[str], str]) -> dict[str, Any]:
+        lists = {"circuits": self.circuits, "also": self.also}
+        files = {key: list(dict.fromkeys(map(path, given))) for key, given in lists.items()}
+        return super().task_files(path) | files
+
+
+class Attribute(Question):
+    """How `eap` and `eap_ig` read their prompts. It has no command."""
+
+    name = "attribute"
+
+
+QUESTIONS: Mapping[str, type[Question]] = {
+    kind.name: kind for kind in (Find, Examine, Compare, Curve)
+}
 
 
 def _first_sample(max_prompts: int) -> dict[str, Any]:

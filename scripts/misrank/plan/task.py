@@ -9,21 +9,23 @@ from typing import Any, cast
 
 from misrank.analysis.betting import DecisionCriteria
 from misrank.analysis.bootstrap import Resampling
+from misrank.analysis.checklist.examination import Checking
+from misrank.analysis.checklist.sufficiency import Levels
 from misrank.analysis.comparison import Judging
 from misrank.analysis.decisions import BlockLimit
 from misrank.analysis.finding import Choosing
 from misrank.analysis.size_curves import Tracing
-from misrank.core.levels import LEVELS
+from misrank.core.levels import EDGE, LEVELS, Level
 from misrank.core.seen import Seen
 from misrank.core.tolerance import Tolerance
 from misrank.discovery.record import SearchPlan
-from misrank.discovery.registry import METHODS
+from misrank.discovery.registry import FINDER, METHODS, RIVAL
 from misrank.fields import validate
 from misrank.inputs.prompt_file import read_prompt_file
 from misrank.inputs.prompts import Given, Reading
 from misrank.models.architecture import Bos
 from misrank.plan.config import Config, Searches, Suite, TaskOptions
-from misrank.plan.options import FindOptions
+from misrank.plan.options import ExamineOptions, FindOptions
 from misrank.plan.questions import Question
 from misrank.tasks.frozen import Donors
 from misrank.tasks.registry import TASKS, TaskSpec
@@ -56,6 +58,10 @@ class Plan:
         return self.options.find if self.options else None
 
     @property
+    def examine(self) -> ExamineOptions | None:
+        return self.options.examine if self.options else None
+
+    @property
     def dtype(self) -> str:
         return (self.options and self.options.dtype) or self.suite.dtype
 
@@ -84,16 +90,23 @@ class Plan:
     def reading(self) -> Reading:
         assert self.options is not None
         return Reading(
-            **self.options.model_dump(include={"answers", "discovery_share", "columns", "bos"}),
+            **self.options.model_dump(
+                include={"answers", "discovery_share", "columns", "bos", "chat"}
+            ),
             **self.config.prompts.model_dump(include={"seed", "donor_draws"}),
             seen=tuple(sorted(self.seen)),
-            purpose="find" if self.find else "splits",
+            purpose="find" if self.find else "examine" if self.examine else "splits",
         )
 
     @property
     def curve_reading(self) -> Reading:
         needs_bank = "mean" in self.config.curves.interventions
         return self.reading._replace(purpose="curves with a bank" if needs_bank else "curves")
+
+    @property
+    def also_reading(self) -> Reading:
+        """Of the further files of `examine`, in which every prompt is scored."""
+        return self.reading._replace(purpose="curves")
 
     @property
     def block_limit(self) -> BlockLimit | None:
@@ -106,6 +119,18 @@ class Plan:
     @cached_property
     def discovery(self) -> Searches:
         return self.config.searches(self.name, self.options)
+
+    @property
+    def find_searches(self) -> list[tuple[str, int]]:
+        """Each one's method and seed."""
+        seeds = self.discovery.seeds
+        return [*((FINDER, seed) for seed in seeds), (RIVAL, seeds[0])]
+
+    @property
+    def curve_level(self) -> Level:
+        """What the sizes of plain lists are counted in, beside the curves."""
+        has_methods = self.config.curves.methods and self.discovery.methods
+        return self.spec.level if has_methods or (self.options and self.options.level) else EDGE
 
     def search(self, method: str) -> SearchPlan:
         options = getattr(self.discovery, method).model_dump()
@@ -162,6 +187,16 @@ class Plan:
             from_file=self.from_file,
         )
 
+    @property
+    def checking(self) -> Checking:
+        assert self.examine is not None
+        return Checking(
+            levels=Levels(self.examine.q_level, self.examine.kl_level),
+            criteria=self.criteria,
+            from_file=self.from_file,
+            seen=self.judging.seen,
+        )
+
 
 def plan_of(question: Question, dtype: str, seen: Seen, prompts: Given | None) -> Plan:
     """For a model that is loaded already, in this precision."""
@@ -180,7 +215,8 @@ def user_spec(name: str, options: TaskOptions, prompts: Given | None) -> TaskSpe
         lacks_answers = not read_prompt_file(prompts, options.columns).has_answers
     from_file = TaskSpec("", builder="", attribution_objective="kl" if lacks_answers else objective)
     spec = replace(TASKS[options.task] if options.task else from_file, title=name, suite="user")
-    return replace(spec, level=LEVELS[options.find.level]) if options.find else spec
+    level = options.find.level if options.find else options.level
+    return replace(spec, level=LEVELS[level]) if level else spec
 
 
 def dump(part: Any) -> Any:

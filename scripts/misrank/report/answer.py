@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
+from misrank.analysis.checklist.verdict import Status
 from misrank.analysis.marks import Mark
 from misrank.report.labels import task_label
 
@@ -60,14 +61,22 @@ class Grid(NamedTuple):
         return list(dict.fromkeys(intervention for _, intervention in self.cells))
 
 
+class Check(NamedTuple):
+    question: str
+    status: Status | None  # None if the question has no yes or no, or was not tested
+    word: str  # its short answer, if it has one
+    text: str
+
+
 @dataclass(frozen=True)
 class Answer:
     """Its parts are in the order in which they are shown."""
 
-    kind: Literal["found", "circuits", "methods", "curves", "pools"]
+    kind: Literal["found", "examined", "circuits", "methods", "curves", "pools"]
     title: str
     tasks: list[str]
     opening: list[str]  # sentences
+    checklist: list[Check] = field(default_factory=list)
     table: Table | None = None
     remarks: list[str] = field(default_factory=list)  # paragraphs that explain those two
     grid: Grid | None = None

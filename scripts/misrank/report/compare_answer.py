@@ -14,6 +14,7 @@ from misrank.report.phrases import (
     decided_grid,
     ends,
     few_prompts,
+    level_notes,
     measure_cells,
     percent,
     points,
@@ -114,8 +115,7 @@ def _notes(verdict: CompareVerdict, option: Option) -> Iterator[str]:
             "If you found a circuit on some of these prompts, its Q is too high. List those with "
             f"{option('seen', 'FILE')}."
         )
-    if any(facts.level == "head" for facts in circuits.values()):
-        yield "A circuit of heads keeps every MLP."
+    yield from level_notes(facts.level for facts in circuits.values())
 
 
 def _details(verdict: CompareVerdict) -> Iterator[str | Table]:

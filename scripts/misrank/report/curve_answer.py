@@ -15,6 +15,7 @@ from misrank.report.phrases import (
     advice,
     decided_grid,
     few_prompts,
+    level_notes,
     measure_cells,
     percent,
     times_as_far,
@@ -65,7 +66,11 @@ def curve_answer(verdict: CurveVerdict, task: str, model: str, where: str) -> An
         table=_measures(verdict),
         remarks=list(filter(None, [later.strip(), speaker.legend()])),
         grid=decided_grid(standing, verdict.marks, _QUESTION, "comparison"),
-        notes=[*_notes(verdict), *speaker.notes()],
+        notes=[
+            *_notes(verdict),
+            *speaker.notes(),
+            *level_notes(facts.level for facts in verdict.curves.values()),
+        ],
         details=[*speaker.pair_by_pair("curve_decisions"), *_sizes(verdict), *_areas(verdict)],
     )
 

@@ -16,8 +16,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyBboxPatch, Patch, PathPatch, Rectangle
 from matplotlib.path import Path
 
-from misrank.core.circuit import Circuit, as_edges, pruned
+from misrank.core.circuit import Circuit, as_edges, as_nodes, pruned
 from misrank.core.graph import INPUT, Graph, Mask
+from misrank.core.levels import NODE, Nodes
 from misrank.core.tolerance import Floats
 from misrank.core.wording import counted
 from misrank.report.style import KEY, QUERY, VALUE, owner_colours
@@ -254,42 +255,49 @@ def _caption(sides: Sequence[Side], shown: Mask, live: Mask, nodes: int) -> str:
 _CELL = 0.52  # inches
 
 
-def draw_heads(axes: Axes, sides: Sequence[Side]) -> str:
-    graph = sides[0].circuit.graph
+def draw_nodes(axes: Axes, sides: Sequence[Side]) -> str:
+    """The circuits are of one level. Any MLPs have a column after the heads."""
+    graph, level = sides[0].circuit.graph, sides[0].circuit.level
+    assert isinstance(level, Nodes)
     largest = [max(map(abs, side.scores.values()), default=0) for side in sides]
     by_owner = owner_colours(side.name for side in sides)
-    for index, head in enumerate(graph.heads):
-        x, y = _CELL * (head.head or 0), _CELL * head.layer
+    columns = [str(head) for head in range(graph.n_heads)]
+    if level == NODE and graph.has_mlps:
+        columns.append("MLP")
+    for index, node in enumerate(level.members(graph)):
+        x, y = _CELL * (graph.n_heads if node.head is None else node.head), _CELL * node.layer
         owner = sum(2**place * side.circuit.kept[index] for place, side in enumerate(sides))
         shares = [
-            abs(side.scores[head.name]) / top
+            abs(side.scores[node.name]) / top
             for side, top in zip(sides, largest, strict=True)
-            if top and head.name in side.scores
+            if top and node.name in side.scores
         ]
         width = 0.9 * _CELL * (0.3 + 0.7 * max(shares, default=1)) if owner else 0.9 * _CELL
         colour = by_owner[owner - 1] if owner else "0.95"
         axes.add_patch(Rectangle((x - width / 2, y - width / 2), width, width, fc=colour))
         if owner and not shares:
             ink = "black" if owner == 3 else "white"  # what is in both is pale
-            axes.text(x, y, head.name, ha="center", va="center", size=7.5, color=ink)
+            axes.text(x, y, node.name, ha="center", va="center", size=7.5, color=ink)
     axes.set(xlabel="head", ylabel="layer")
-    for axis, count in ((axes.xaxis, graph.n_heads), (axes.yaxis, graph.n_layers)):
-        axis.set_ticks([_CELL * place for place in range(count)], list(map(str, range(count))))
-    axes.set_xlim(-_CELL / 2, _CELL * (graph.n_heads - 0.5))
+    for axis, labels in ((axes.xaxis, columns), (axes.yaxis, range(graph.n_layers))):
+        axis.set_ticks([_CELL * place for place in range(len(labels))], list(map(str, labels)))
+    axes.set_xlim(-_CELL / 2, _CELL * (len(columns) - 0.5))
     axes.set_ylim(-_CELL / 2, _CELL * (graph.n_layers - 0.5))
     axes.tick_params(length=0)
     widths = " A square's width follows the magnitude of its score." if any(largest) else ""
-    return f"The input and every MLP are kept too.{widths}"
+    return f"The input {'is' if level == NODE else 'and every MLP are'} kept too.{widths}"
 
 
 def circuit_figure(sides: Sequence[Side], most: int = MOST_EDGES) -> Figure:
-    """Of one circuit, or of the difference between two. Beside edges, heads count by theirs."""
+    """Of one circuit, or of the difference between two. Beside edges, nodes count by theirs."""
     figure, legend = Figure(), Legend()
     axes = figure.add_axes((0, 0, 1, 1), frame_on=False)
     sizes = (counted(len(side.circuit), side.circuit.level) for side in sides)
     titles = [f"{side.name}, {size}" for side, size in zip(sides, sizes, strict=True)]
     if all(side.circuit.level.of_nodes for side in sides):
-        caption = draw_heads(axes, sides)
+        if len({side.circuit.level for side in sides}) > 1:
+            sides = [replace(side, circuit=as_nodes(side.circuit)) for side in sides]
+        caption = draw_nodes(axes, sides)
     else:
         axes.set_axis_off()
         sides = [replace(side, circuit=as_edges(side.circuit)) for side in sides]

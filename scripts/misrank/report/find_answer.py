@@ -11,6 +11,7 @@ from misrank.report.phrases import (
     MEASURE_HEADINGS,
     Speaker,
     ends,
+    level_notes,
     measure_cells,
     percent,
     points,
@@ -47,7 +48,11 @@ def find_answer(verdict: FindVerdict, task: str, model: str, where: str, option:
             *filter(None, [later, _how_chosen(verdict, option)]),
             f"{speaker.legend()} {sure}",
         ],
-        notes=[*_overlap(verdict), *speaker.notes()],
+        notes=[
+            *_overlap(verdict),
+            *speaker.notes(),
+            *level_notes(level for _, level in verdict.sizes.values()),
+        ],
         details=list(speaker.pair_by_pair("decisions")),
     )
 

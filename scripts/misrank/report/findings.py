@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from misrank.analysis.checklist.verdict import ExamineVerdict
 from misrank.analysis.study_verdicts import Tables, pool_rows, pool_verdict, restoration_verdicts
 from misrank.analysis.verdict import CompareVerdict, CurveVerdict, FindVerdict
 from misrank.report.answer import Answer, Subject, as_flag
 from misrank.report.compare_answer import compare_answer
 from misrank.report.curve_answer import curve_answer
+from misrank.report.examine_answer import examine_answer
 from misrank.report.find_answer import find_answer
 from misrank.report.study_answer import pool_answer, restoration_sentences
 
@@ -22,6 +24,8 @@ class Findings:
     recommended_files: Mapping[str, str]
     confidence: float
     found: Mapping[str, FindVerdict] = field(default_factory=dict)
+    examined: Mapping[str, Sequence[ExamineVerdict]] = field(default_factory=dict)
+    trimmed_files: Sequence[str] = ()  # of the examined circuits
 
     @cached_property
     def answers(self) -> list[Answer]:
@@ -29,6 +33,11 @@ class Findings:
         answers = [
             find_answer(verdict, task, self.subjects[task].model, "circuit.txt", as_flag)
             for task, verdict in self.found.items()
+        ]
+        answers += [
+            examine_answer(verdict, task, self.subjects[task].model, trimmed, as_flag)
+            for task, verdicts in self.examined.items()
+            for verdict, trimmed in zip(verdicts, self.trimmed_files, strict=True)
         ]
         answers += [
             compare_answer(verdict, task, subject.model, as_flag)

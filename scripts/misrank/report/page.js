@@ -60,6 +60,15 @@ function showFigure(image) {
   box.scrollLeft = (box.scrollWidth - box.clientWidth) / 2;
 }
 
+function showNode(button) {
+  const explorer = button.closest(".node-explorer"), {node} = button.dataset;
+  const wanted = all("[data-panel]", explorer).find(panel => panel.dataset.panel === node);
+  if (!wanted) return;
+  for (const panel of all("[data-panel]", explorer)) panel.hidden = panel !== wanted;
+  for (const each of all(".node-map button", explorer)) each.ariaPressed = String(each.dataset.node === node);
+  wanted.querySelector("h3").scrollIntoView({block: "nearest"});
+}
+
 function route() {
   const place = new URLSearchParams(location.hash.slice(1));
   const wanted = Number(place.get("tab")) - 1, tab = findings[wanted] ? wanted : 0;
@@ -94,6 +103,7 @@ document.addEventListener("click", event => {
   if (target.matches(".tabs button")) go({tab: tabs.indexOf(target) + 1});
   else if (target.matches(".grid button")) go({cell: target.dataset.title}, true);
   else if (target.matches(".enlarge")) go({figure: target.closest(".figure").id.replace("figure-", "")}, true);
+  else if (target.matches("[data-node]")) showNode(target);
   else if (target.matches("[data-save]")) saveTable(target.dataset.save);
   else if (target.matches(".close")) closeDialog();
   else if (target.matches("nav a")) {

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from misrank.analysis import tables
@@ -21,9 +21,11 @@ from misrank.report.answer import Answer, Table
 from misrank.report.explorer import Explorer
 from misrank.report.findings import Findings
 from misrank.report.labels import metric_title
+from misrank.report.node_map import NodeMap
 from misrank.report.readable import Readable, RowScope, readable
 from misrank.report.sections import (
     BACKINGS,
+    EXAMINED_SECTIONS,
     FOUND_SECTIONS,
     SECTIONS,
     Backing,
@@ -59,7 +61,11 @@ class Page:
 
     def html(self) -> str:
         environment = Environment(
-            autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+            loader=FileSystemLoader(_FOLDER),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
         )
         environment.filters |= {"prose": _prose, "metric_title": metric_title}
         environment.globals |= {"table_link": _table_link}
@@ -71,8 +77,8 @@ class Page:
             "tables": {name: self._table_data(name) for name in self._tables},
             "files": {name: self._packed(name) for name in self._tables},
         }
-        return environment.from_string(_read("page.html")).render(
-            heading="Your circuit" if self.findings.found else "Can you trust this ranking?",
+        return environment.get_template("page.html").render(
+            heading=self._heading,
             answers=answers,
             sections=sections,
             steps=self._steps(),
@@ -81,6 +87,12 @@ class Page:
             style=Markup(_read("page.css")),
             script=Markup("".join(map(_read, _SCRIPTS))),
         )
+
+    @property
+    def _heading(self) -> str:
+        if self.findings.examined:
+            return "What a reviewer will ask"
+        return "Your circuit" if self.findings.found else "Can you trust this ranking?"
 
     # Findings
 
@@ -91,6 +103,7 @@ class Page:
             details = [part for part in answer.details if part is not table]
             answer = replace(answer, table=table, details=details)
         texts = [*answer.opening, *answer.remarks, *answer.notes]
+        texts += [check.text for check in answer.checklist]
         for part in filter(None, [answer.table, *answer.details]):
             texts += [part] if isinstance(part, str) else [part.caption, *map(" ".join, part.rows)]
         cells = {}
@@ -120,6 +133,8 @@ class Page:
 
     def _words_of(self, key: str) -> PageSection:
         sections = FOUND_SECTIONS if self.findings.found else SECTIONS
+        if self.findings.examined:
+            sections = EXAMINED_SECTIONS
         return sections.get(key, PageSection(question=key))
 
     def _section(self, key: str) -> View:
@@ -138,7 +153,10 @@ class Page:
         parts = {"results": results, "figures": figures, "tables": shown}
         parts = {name: [view for view in views if view["tabs"]] for name, views in parts.items()}
         tabs = {tab for views in parts.values() for view in views for tab in view["tabs"]}
-        return {"question": section.question, "text": section.text, "tabs": sorted(tabs), **parts}
+        examined = self.findings.answers if section.has_node_maps else ()
+        node_maps = [NodeMap.of(self.findings.tables, answer.title) for answer in examined]
+        words = {"question": section.question, "text": section.text}
+        return words | {"tabs": sorted(tabs), "node_maps": node_maps, **parts}
 
     def _tasks_by_tab(self, key: str) -> TasksByTab:
         section, answers = self._words_of(key), self.findings.answers

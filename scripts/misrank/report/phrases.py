@@ -1,13 +1,14 @@
 """The sentences that several kinds of answer share."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from misrank.analysis import marks
 from misrank.analysis.marks import Mark
 from misrank.analysis.measures import Interval, Measurement
 from misrank.analysis.verdict import Lead, Pair, Scope, Standing
+from misrank.core.levels import HEAD
 from misrank.core.wording import counted, joined, quoted
 from misrank.report.answer import Grid, GridCell
 from misrank.report.labels import METRIC_WORDS
@@ -46,6 +47,11 @@ def times_as_far(measured: Measurement) -> str:
 
 def few_prompts(sizes: Sequence[int]) -> str:
     return f"With only {sum(sizes):,} prompts, every result is noisy."
+
+
+def level_notes(levels: Iterable[str]) -> list[str]:
+    note = "A circuit of heads keeps every MLP. One of nodes keeps only the MLPs that it names."
+    return [note] if HEAD in set(levels) else []
 
 
 def score_name(mark: Mark) -> str:

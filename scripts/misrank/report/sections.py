@@ -37,6 +37,7 @@ class PageSection(NamedTuple):
     kinds: Sequence[str] = ()  # of answers. If a task has such a tab, its other tabs skip this
     results: Callable[[Findings], Iterable[Result]] = lambda findings: ()
     tasks: Callable[[Findings], Iterable[str]] = lambda findings: findings.subjects
+    has_node_maps: bool = False
 
 
 def _with_several_pairs(findings: Findings) -> list[str]:
@@ -99,7 +100,7 @@ def _restoration_results(findings: Findings) -> Iterator[Result]:
 
 
 _DRAWING = (
-    "Information flows upwards, from the input to the logits. A circuit of heads is drawn as a "
+    "Information flows upwards, from the input to the logits. A circuit of nodes is drawn as a "
     "grid, and one of edges as a graph."
 )
 _BARS = (
@@ -234,6 +235,49 @@ FOUND_SECTIONS = SECTIONS | {
     ),
 }
 
+# And on the page of `examine`.
+EXAMINED_SECTIONS = SECTIONS | {
+    "Nodes": PageSection(
+        "What does each part do?",
+        "What is lost without a node or an edge is measured in the circuit, on validation prompts. "
+        "Where a node matters, where it attends and what it does to the answer are measured in the "
+        "whole model, on some prompts of each of the largest templates.",
+        figures={
+            "nodes": FigureKind(
+                "{}",
+                "The nodes by layer, and by the token at which each matters most. The tokens are "
+                "those of one prompt of the largest template.",
+                terms="head, edge, logit difference, template",
+            )
+        },
+        kinds=["examined"],
+        has_node_maps=True,
+    ),
+    "Decisions": PageSection(
+        "Is it enough, needed and stable?",
+        "Nothing was chosen for these, so the three measures take the validation and the test "
+        "prompts together. Necessity and the rank among random circuits take test prompts.",
+        figures={
+            "circuits": FigureKind(
+                "{}", f"{_DRAWING} A score here is the KL recovered that is lost without the part."
+            )
+        },
+        kinds=["examined"],
+    ),
+    "Trimming and knock-outs": PageSection(
+        "Is it minimal and complete?",
+        "Trimming takes out as much as it can while the circuit stays within the margin. A "
+        "knock-out replaces the same nodes in the circuit and in the model. If the model then "
+        "copes and the circuit does not, the model has a backup that the circuit lacks.",
+        kinds=["examined"],
+    ),
+    "Other prompts": PageSection(
+        "Where does it fail?",
+        "A mean can hide a kind of prompt on which a circuit does badly.",
+        kinds=["examined"],
+    ),
+}
+
 
 class Backing(NamedTuple):
     """The tables behind a kind of answer."""
@@ -248,6 +292,7 @@ class Backing(NamedTuple):
 _OF_A_PAIR = ["task", "better", "worse", "f_better", "f_worse"]
 BACKINGS = {
     "found": Backing(opening=["ranking", "decisions"]),
+    "examined": Backing(opening=["checklist", "ranking", "trimming"]),
     "circuits": Backing(
         opening=["ranking", "decisions"],
         grid="verdicts",

@@ -24,6 +24,7 @@ EMPTY = "misrank: nothing to show"  # in such a figure's metadata
 # From Okabe and Ito's and Paul Tol's palettes, which stay apart under colour blindness.
 MISRANKED, DARK, GREY, LIGHT = "#D55E00", "0.2", "0.55", "0.82"
 QUERY, KEY, VALUE = "#225522", "#EE99AA", "#DDCC77"  # where a drawing's edges go
+HELPS, HURTS = "#56B4E9", "#EE8866"  # the answer, as a node does
 _INTERVENTIONS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7"]
 _POOLS = [(GREY, "o"), ("#332288", "s"), ("#AA4499", "D"), ("#999933", "^"), ("#882255", "v")]
 _POOLS += [("#117733", "p")]

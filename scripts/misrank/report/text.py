@@ -33,14 +33,15 @@ def summary(answers: Sequence[Answer], more: Sequence[str] = ()) -> str:
         table = Table([*table.rows[: _MOST_ROWS - 2], gap, table.rows[-1]])
     start = _start(first, table)
     grid = _grid(first.grid)
-    points = [*first.notes, *(f"{a.title}: {a.opening[0]}" for a in others), *more]
+    most_lines = MOST_LINES + start[1].count("\n")  # a checklist is always shown whole
+    points = [*first.notes, *map(_in_brief, others), *more]
     points += [f"{answer.title}: {note}" for answer in others for note in answer.notes]
 
     def text(shown: Sequence[str]) -> str:
         return "\n\n".join(filter(None, [*start, grid, _bullets(shown)]))
 
     def fits(shown: Sequence[str]) -> bool:
-        return text(shown).count("\n") + 2 <= MOST_LINES
+        return text(shown).count("\n") + 2 <= most_lines
 
     left_out = 0
     if first.table and not fits(first.notes[:2]):  # a warning matters more than a second table
@@ -55,8 +56,18 @@ def summary(answers: Sequence[Answer], more: Sequence[str] = ()) -> str:
     return f"{text(shown)}\n"
 
 
+def _in_brief(answer: Answer) -> str:
+    return answer.opening[0] if answer.checklist else f"{answer.title}: {answer.opening[0]}"
+
+
 def _start(answer: Answer, table: Table | None) -> list[str]:
-    return [wrap(" ".join(answer.opening)), _table(table), "\n".join(map(wrap, answer.remarks))]
+    lines = (" ".join(filter(None, [c.question, c.word, c.text])) for c in answer.checklist)
+    return [
+        wrap(" ".join(answer.opening)),
+        _bullets(lines),
+        _table(table),
+        "\n".join(map(wrap, answer.remarks)),
+    ]
 
 
 def _bullets(notes: Iterable[str]) -> str:

@@ -72,7 +72,8 @@ class Progress:
     def __init__(self, total: int, unit: str, every_seconds: float = 15) -> None:
         self._total, self._unit, self._every = total, unit, every_seconds
         self._done = 0
-        self._start = self._last = time.monotonic()
+        self._last = time.monotonic()
+        self._first: tuple[float, float] | None = None  # a time and a share, after any set-up
 
     def advance(self, amount: int = 1) -> None:
         self._done += amount
@@ -80,7 +81,8 @@ class Progress:
 
     def reach(self, share: float) -> None:
         now = time.monotonic()
-        if now - self._last >= self._every and 0 < share < 1:
+        start, first_share = self._first = self._first or (now, share)
+        if now - max(start, self._last) >= self._every and first_share < share < 1:
             self._last = now
-            left = (now - self._start) * (1 - share) / share
+            left = (now - start) * (1 - share) / (share - first_share)
             logger.info(f"{share:.0%} of {self._total:,} {self._unit}, about {left:.0f} s left")

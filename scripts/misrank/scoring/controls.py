@@ -39,12 +39,12 @@ def score_controls(
     randoms, test = random_circuits(circuit), splits["test"]
     return Controls(
         complement=measure([without(circuit)], test, prompts)[0, 0],
-        random=np.concatenate([_in_turn(randoms, split, prompts) for split in splits.values()]),
-        random_complement=_in_turn(list(map(without, randoms)), test, prompts),
+        random=np.concatenate([in_turn(randoms, split, prompts) for split in splits.values()]),
+        random_complement=in_turn(list(map(without, randoms)), test, prompts),
     )
 
 
-def _in_turn(circuits: Sequence[Circuit], cached: CachedSplit, prompts: FrozenPrompts) -> Floats:
+def in_turn(circuits: Sequence[Circuit], cached: CachedSplit, prompts: FrozenPrompts) -> Floats:
     """[prompt]. Each run costs up to a whole pass, so the circuits share out the prompts."""
     agreement = np.empty(count := len(cached.split))
     for index, circuit in enumerate(circuits[:count]):

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from misrank.core.tolerance import Floats
 
+LEAST_KL = 0.001  # of the empty circuit, for `kl_recovered` to have a scale
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -25,6 +27,7 @@ class Outputs:
     options: NDArray[np.int64]  # the ids in P and N
     positive: NDArray[np.bool_]  # whether an option is in P; the others are N
     semantic_agreement: bool
+    callers_metric: Callable[[str], Floats] | None = None  # its values, by its name
 
 
 def kl(outputs: Outputs) -> Floats:

@@ -8,7 +8,7 @@ from misrank.core.interventions import INTERVENTIONS, Intervention
 from misrank.core.tolerance import Floats
 from misrank.scoring.outputs import MEASURES, Metric, Outputs, accuracy, by_prompt
 from misrank.scoring.scores import Measures, Scores
-from misrank.scoring.shard import INTACT, Shard
+from misrank.scoring.shard import CALLERS, INTACT, Shard
 from misrank.tasks.frozen import SCORED_SPLITS, FrozenPrompts
 
 
@@ -23,6 +23,7 @@ def read_outputs(
         options=prompts.splits[split].options,
         positive=prompts.splits[split].positive,
         semantic_agreement=prompts.semantic_agreement,
+        callers_metric=lambda name: shard.read(f"{split}/{intervention}", CALLERS + name, circuit),
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 INTACT = "intact"  # kept like an intervention with one circuit and one draw
+CALLERS = "metric "  # before the name of a metric of the caller's own
 
 
 class Shard:

@@ -1,7 +1,7 @@
 """Run circuits on a split of prompts, under each intervention."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import assert_never
 
@@ -12,17 +12,21 @@ from torch import Tensor
 from misrank.core.circuit import Circuit
 from misrank.core.errors import MisrankError
 from misrank.core.interventions import INTERVENTIONS, Intervention
-from misrank.core.padding import unpad
+from misrank.core.padding import lengths, unpad
 from misrank.engine.activations import Activations, Signals, constant, zero_activations
 from misrank.engine.batching import length_batches
 from misrank.engine.context import Context
+from misrank.engine.donors import AlignedDonors
 from misrank.engine.readout import Reader, Readout
 from misrank.models.model import Model
 from misrank.scoring.caches import Cache, CacheSubset, OnDemandCache
-from misrank.scoring.shard import INTACT, Shard
+from misrank.scoring.shard import CALLERS, INTACT, Shard
 from misrank.tasks.frozen import Split
 
 _LOGITS_AT_ONCE = 2**24  # for one circuit; the intact model's are held twice more, in float64
+
+# From a circuit's logits, the intact ones and the rows of a split, to [prompt, position or 1].
+OnLogits = Callable[[Tensor, Tensor, slice], Tensor]
 
 
 @dataclass
@@ -33,6 +37,7 @@ class CachedSplit:
     cache: Cache | OnDemandCache | CacheSubset
     means: Cache | None
     batch_size: int | None
+    callers_metrics: Mapping[str, OnLogits] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         size = max(
@@ -40,7 +45,8 @@ class CachedSplit:
         )
         # Prompts of one length, whose logits are held at once.
         self.blocks = [rows for rows, _ in length_batches(self.model, self.split.tokens, size)]
-        self._intact = lru_cache(maxsize=1)(self._run_intact)
+        kept_blocks = len(self.blocks) if len(self.split) <= size else 1
+        self._intact = lru_cache(maxsize=kept_blocks)(self._run_intact)
 
     def contexts(
         self, intervention: Intervention, rows: slice, signals_from: np.ndarray | None = None
@@ -68,7 +74,7 @@ class CachedSplit:
         """What takes the place of a source's output, in each draw."""
         match intervention:
             case "resample":
-                return [self._signals(donors[rows]) for donors in self.split.donors]
+                return [self._donor_signals(rows, donors[rows]) for donors in self.split.donors]
             case "mean":
                 assert self.means is not None
                 means = self.means.read([self.means.lengths.index(length)])
@@ -101,6 +107,23 @@ class CachedSplit:
 
         return Signals(read, torch.from_numpy(unpad(self.split.sequences[sequences])))
 
+    def _donor_signals(self, rows: slice, donors: np.ndarray) -> Signals:
+        tokens, padded = unpad(self.split.tokens[rows]), self.split.sequences[donors]
+        if ((length_of := lengths(padded)) == tokens.shape[1]).all():
+            return self._signals(donors)
+        aligned = AlignedDonors.of(torch.from_numpy(tokens), torch.from_numpy(padded))
+
+        def read(start: int, stop: int) -> Activations:
+            by_prompt: dict[int, tuple[Tensor, ...]] = {}
+            for length in np.unique(length_of[start:stop]):  # a cache reads one length at a time
+                some = start + np.flatnonzero(length_of[start:stop] == length)
+                run = self.cache.read(donors[some].tolist()).at(aligned[some].places)
+                by_prompt |= zip(some.tolist(), zip(*run, strict=True), strict=True)
+            in_order = (by_prompt[prompt] for prompt in range(start, stop))
+            return Activations(*map(torch.stack, zip(*in_order, strict=True))).to(self.model)
+
+        return Signals(read, aligned.keys)
+
 
 def run_circuits(
     circuits: Sequence[Circuit],
@@ -112,6 +135,8 @@ def run_circuits(
 ) -> None:
     def kept(cached: CachedSplit, rows: slice, logits: Tensor, what: str) -> dict[str, np.ndarray]:
         tensors = cached.read_out(rows, logits, what)._asdict()
+        for name, metric in cached.callers_metrics.items():
+            tensors[CALLERS + name] = metric(logits, cached.intact_logits(rows), rows)
         if full_logits:
             tensors["logits"] = logits
         return {key: tensor.cpu().numpy() for key, tensor in tensors.items()}

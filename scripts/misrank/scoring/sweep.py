@@ -43,8 +43,8 @@ def cuts(source: ScoredGraph | Circuit, shares: Sequence[float]) -> Iterator[tup
         return
     for ranking in RANKINGS:
         for share in shares:
-            if (size := int(share * len(source.scores))) >= source.smallest:
-                live = pruned(source.top(size, ranking))
+            if (size := int(share * source.count)) >= source.smallest:
+                live = pruned(source.on_curve(size, ranking))
                 yield Point(ranking, share, size, len(live), source.tied(size, ranking)), live
 
 

@@ -28,6 +28,6 @@ def run(job: Job, settings: Settings) -> None:
         if isinstance(source, Circuit):
             sides.append(Side(title, source))
         else:
-            top = source.top(max(int(share * len(source.scores)), source.smallest), ranking)
+            top = source.on_curve(max(int(share * source.count), source.smallest), ranking)
             sides.append(Side(title, top, source.of(top)))
     save_drawings(job, sides)

@@ -123,7 +123,7 @@ def _members(results: Path, records: dict[str, Provenance]) -> Iterator[tuple[st
             yield name, (results / name).read_bytes()
 
 
-_FILES = ("prompts", "seen", "reference", "circuits", "graphs")  # keys of a user's task
+_FILES = ("prompts", "seen", "reference", "circuits", "graphs", "also")  # keys of a user's task
 
 
 def record_without_folders(record: Provenance) -> Provenance:

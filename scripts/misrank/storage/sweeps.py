@@ -27,7 +27,7 @@ def write_sweeps(path: Path, sweeps: Mapping[str, Sweep]) -> None:
                 hdf5.put(group, "kept", source.kept, "component")
             else:
                 hdf5.put(group, "scores", source.scores, "component")
-                group.attrs["smallest"] = source.smallest
+                group.attrs.update(smallest=source.smallest, input_score=source.input_score)
             hdf5.put_seen(group, "seen", source.seen)
             hdf5.put_texts(group, "metrics", sweep.metrics, "metric")
             hdf5.put_texts(group, "ranking", [point.ranking for point in sweep.points], "point")
@@ -50,8 +50,14 @@ def read_sweeps(paths: Iterable[Path]) -> list[Sweep]:
                 if "kept" in group:
                     source = Circuit(graph, level, group["kept"][...], seen)
                 else:
-                    smallest = int(facts["smallest"])
-                    source = ScoredGraph(graph, level, group["scores"][...], smallest, seen)
+                    source = ScoredGraph(
+                        graph,
+                        level,
+                        group["scores"][...],
+                        smallest=int(facts["smallest"]),
+                        seen=seen,
+                        input_score=float(facts.get("input_score", "nan")),
+                    )
                 numbers = (group[key][...].tolist() for key in Point._fields[1:])
                 points = list(map(Point, hdf5.texts(group, "ranking"), *numbers))
                 metrics = hdf5.texts(group, "metrics")

@@ -8,7 +8,15 @@ import pandas as pd
 
 # The columns that hold users' text. An apostrophe keeps a spreadsheet from running it as a formula.
 _NAMES = ["task", "name", "better_name", "worse_name", "first", "second", "prompt"]
-_NAMES += ["reversed_template"]
+_NAMES += [
+    "reversed_template",
+    "metric",
+    "template",
+    "token",
+    "model_token",
+    "circuit_token",
+    "file",
+]
 _FORMULA = r"^('*[=+@\t\r-])"
 
 

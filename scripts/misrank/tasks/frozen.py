@@ -48,6 +48,10 @@ class Split:
         donors = np.arange(len(rows))[None] + len(rows)
         return Split(sequences, donors, self.stratum[rows], self.options[rows], self.positive[rows])
 
+    def spread_rows(self, most: int) -> NDArray[np.int64]:
+        """Up to so many, evenly through the lengths and strata."""
+        return np.unique(np.linspace(0, len(self) - 1, most).round().astype(np.int64))
+
     def with_rings(self, draws: int) -> "Split":
         """The same prompts, with each other as donors. One alone in its stratum is left out."""
         kept = np.bincount(self.stratum)[self.stratum] > 1

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from misrank.core.errors import MisrankError
-from misrank.core.levels import EDGE
 from misrank.core.paths import file_names
 from misrank.discovery.registry import METHODS
 from misrank.plan.task import dump
@@ -55,15 +54,15 @@ class CurvePlan:
     def main_reading(self, task: str) -> Settings:
         """That of the curves, if the task has nothing else."""
         plan = self._study[task]
-        return dump(plan.reading if plan.compares or plan.find else plan.curve_reading)
+        return dump(
+            plan.reading if plan.compares or plan.find or plan.examine else plan.curve_reading
+        )
 
     def scoring_settings(self, wildcards: Any) -> Settings:
-        plan = self._study[wildcards.task]
-        level = plan.spec.level if self._config.methods and plan.discovery.methods else EDGE
         settings = {
             "shares": self._config.shares,
             "intervention": wildcards.intervention,
-            "level": level,
+            "level": self._study[wildcards.task].curve_level,
         }
         return self._study.model_settings(wildcards.task) | settings
 

@@ -135,6 +135,13 @@ def candidates(study: Study, wildcards: Any, input: Any) -> Need:
     return _Passes(study, wildcards, input).need(24 * study.config.prompts.donor_draws, held=3)
 
 
+def examining(study: Study, wildcards: Any, input: Any) -> Need:
+    """No question runs much more than each node once, unless it is told to run everything."""
+    model, options = _Passes(study, wildcards, input), study[wildcards.task].examine
+    runs = 100 + len(model.architecture.graph.nodes)
+    return model.need(runs * (20 if options and options.run_all else 1), held=3)
+
+
 def extra_samples(study: Study, wildcards: Any, input: Any) -> Need:
     """Under both kinds of donor, if no pair is decided early."""
     plan, prompts = study[wildcards.task], study.config.prompts
@@ -154,7 +161,7 @@ def search(study: Study, wildcards: Any, input: Any) -> Need:
     options = plan.search(wildcards.method).options
     graph = model.architecture.graph
     if wildcards.method == "acdc":  # a trial of an edge runs only what lies downstream
-        trials = 3 * len(graph.heads) if level.of_nodes else 2 * graph.is_edge.sum()
+        trials = 3 * level.n_components(graph) if level.of_nodes else 2 * graph.is_edge.sum()
         passes_a_trial = 1.0 if level.of_nodes else 0.05
         passes = passes_a_trial * min(trials, options["max_steps"] or math.inf)
     elif wildcards.method == "anneal":  # a step takes a few of the prompts
@@ -206,6 +213,7 @@ _ON_DEVICE = (
     attribution,
     curve,
     candidates,
+    examining,
     extra_samples,
     search,
     restoration,

@@ -13,7 +13,7 @@ class FindPlan:
     def __init__(self, study: Study, task: str) -> None:
         self._study, self._plan, self.task = study, study[task], task
         seeds = self._plan.discovery.seeds
-        self._searches = [*((FINDER, seed) for seed in seeds), (RIVAL, seeds[0])]
+        self._searches = self._plan.find_searches
         self.check = self._path("check.json")
         self.first_prompts = self._path(f"discovery/prompts/{seeds[0]}.h5")
         self.verdicts = self._path("found/verdicts.json")

@@ -114,32 +114,30 @@ def _check_task(study: Study, plan: TaskPlan, results: Path) -> _Extent:
     if plan.find:
         level = plan.spec.level
         check_size(plan.find.size, level, level.n_components(architecture.graph))
+    seen_file = Path(plan.user.seen) if plan.user.seen else None
+
+    def freeze(path: Path, reading: Reading) -> FrozenPrompts:
+        """The model has not yet said whether answers need a space, so either way will do."""
+        try:
+            return read_file(path, seen_file, reading, tokenizer, shape, spaced=["word"]).frozen
+        except MisrankError as error:
+            with suppress(MisrankError):
+                return read_file(path, seen_file, reading, tokenizer, shape, spaced=[]).frozen
+            raise error
+
+    for also in plan.also_files.values():
+        freeze(also, plan.also_reading)
     if not plan.user.prompts:
         words = word_lists(study.checkout, plan.spec.word_lists)
         build_task(plan.spec.builder, Materials(plan.key, architecture, tokenizer, words))
         return extent._replace(architecture=architecture)
 
     prompt_file = Path(plan.user.prompts)
-    seen_file = Path(plan.user.seen) if plan.user.seen else None
-
-    def freeze(reading: Reading) -> FrozenPrompts:
-        """The model has not yet said whether answers need a space, so either way will do."""
-        try:
-            return read_file(
-                prompt_file, seen_file, reading, tokenizer, shape, spaced=["word"]
-            ).frozen
-        except MisrankError as error:
-            with suppress(MisrankError):
-                return read_file(
-                    prompt_file, seen_file, reading, tokenizer, shape, spaced=[]
-                ).frozen
-            raise error
-
     if plan.key in CurvePlan(study).tasks:
-        freeze(plan.curve_reading)
-    if not (plan.compares or plan.discovery.methods):
+        freeze(prompt_file, plan.curve_reading)
+    if not (plan.compares or plan.examine or plan.discovery.methods):
         return extent
-    frozen = freeze(plan.reading)
+    frozen = freeze(prompt_file, plan.reading)
     splits = frozen.splits
     if plan.discovery.methods:
         discovery_pool(frozen, plan.name)

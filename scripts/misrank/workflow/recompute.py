@@ -25,9 +25,10 @@ from misrank.storage.provenance import Ledger, Provenance, is_published
 
 # Those that need no model. A record can't make any other code run.
 STEPS = """find_pairs bootstrap_pairs write_tables write_verdicts write_curves write_found
-write_case_tables write_restoration_tables write_circuits plot_bands plot_scatter plot_methods
-plot_restoration plot_curves draw_circuits draw_graphs summarise write_report compare_with_paper
-plot_replication requalify_pairs vary_greater_than vary_sample_size""".split()  # noqa: SIM905
+write_examined write_case_tables write_restoration_tables write_circuits plot_bands plot_scatter
+plot_methods plot_restoration plot_curves plot_nodes draw_circuits draw_graphs summarise
+write_report compare_with_paper plot_replication requalify_pairs vary_greater_than
+vary_sample_size""".split()  # noqa: SIM905
 _TEXTS = (".csv", ".txt", ".html")
 
 

@@ -128,7 +128,9 @@ class Study:
 
     def numbered_files(self) -> dict[str, Path]:
         """The circuits whose files share a name, by the names that the results give them."""
-        groups = (g for p in self.plans.values() for g in (p.circuit_files, p.graph_files))
+        groups = (
+            g for p in self.plans.values() for g in (p.circuit_files, p.graph_files, p.also_files)
+        )
         named = (pair for group in groups for pair in file_names(group.values()).items())
         return {name: path for path, name in named if name != path.name}
 

@@ -62,8 +62,8 @@ class TaskPlan(Plan):
 
     @property
     def compares(self) -> bool:
-        """Whether it has circuits of a given size. Otherwise it has only curves, or finds one."""
-        if self.find:
+        """Whether it sets circuits against each other, and does not only trace, find or examine."""
+        if self.find or self.examine:
             return False
         discovers_at_a_size = self.discovery.methods and (
             self.discovery.size or self._has_reference
@@ -115,6 +115,11 @@ class TaskPlan(Plan):
     def graph_files(self) -> dict[str, Path]:
         """Likewise, the files for its curves."""
         return _by_slug(self.user.graphs if self.user else ())
+
+    @cached_property
+    def also_files(self) -> dict[str, Path]:
+        """Likewise, the further prompt files of `examine`."""
+        return _by_slug(self.user.also if self.user else ())
 
     @property
     def user_shards(self) -> list[str]:
@@ -184,7 +189,7 @@ def _by_slug(names: Iterable[str]) -> dict[str, Path]:
 
 
 def _files(user: UserTask) -> list[Path]:
-    names = user.prompts, user.seen, user.reference, *user.circuits, *user.graphs
+    names = user.prompts, user.seen, user.reference, *user.circuits, *user.graphs, *user.also
     return [Path(name) for name in names if name]
 
 
@@ -198,7 +203,7 @@ def _user_spec(name: str, user: UserTask, discovery: Searches, traces: bool) -> 
         check_file(path)
     spec = user_spec(name, user, Path(user.prompts) if user.prompts else None)
     spec = replace(spec, model=user.model)
-    if user.find:
+    if user.find or user.examine:
         return spec
     needs_size = discovery.methods and (user.circuits or not traces)
     if needs_size and not (user.reference or discovery.size):
@@ -211,4 +216,11 @@ def _user_spec(name: str, user: UserTask, discovery: Searches, traces: bool) -> 
             f"The task {name!r} has nothing to compare. Give it `circuits`, `graphs`, `methods` "
             "or a `reference`."
         )
-    return replace(spec, level=level_of(Path(user.reference))) if user.reference else spec
+    if not user.reference:
+        return spec
+    if user.level not in (None, level := level_of(Path(user.reference))):
+        raise MisrankError(
+            f"The task {name!r} has the `level` {user.level}, but its reference is made of "
+            f"{level}s. Leave `level` out."
+        )
+    return replace(spec, level=level)

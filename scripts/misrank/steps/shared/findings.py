@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from misrank.analysis.checklist.verdict import ExamineVerdict
 from misrank.analysis.verdict import CompareVerdict, CurveVerdict, FindVerdict
 from misrank.report.answer import Subject
 from misrank.report.findings import Findings
@@ -14,6 +15,7 @@ class FindingsSettings(StepSettings):
     subjects: list[tuple[str, Subject]]  # by task, in order
     confidence: float
     recommended_files: dict[str, str] = Field(default_factory=dict)  # by task
+    trimmed_files: tuple[str, ...] = ()
 
 
 def read_findings(job: Job, settings: FindingsSettings) -> Findings:
@@ -25,4 +27,6 @@ def read_findings(job: Job, settings: FindingsSettings) -> Findings:
         recommended_files=settings.recommended_files,
         confidence=settings.confidence,
         found=read_verdicts(job.inputs.get("found_verdicts", ()), FindVerdict),
+        examined=read_verdicts(job.inputs.get("examined_verdicts", ()), list[ExamineVerdict]),
+        trimmed_files=settings.trimmed_files,
     )

@@ -1,0 +1,91 @@
+"""Is a circuit complete? How it and the model differ once the same nodes are knocked out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from misrank.analysis.betting import DecisionCriteria
+from misrank.analysis.cells import Row
+from misrank.analysis.checklist.estimates import gap, status_of
+from misrank.analysis.checklist.verdict import Complete, Gap
+from misrank.core.circuit import Circuit
+from misrank.examination.results import NOTHING, TOGETHER, KnockOuts, Runs, in_circuit, in_model
+
+
+def complete(circuit: Circuit, knocked: KnockOuts, criteria: DecisionCriteria) -> Complete:
+    """The worst set was chosen on the validation prompts, so its test needs no correction."""
+    confidence, margin = criteria
+    test, worst = knocked.test, knocked.worst
+    lead = gap(test, in_model(worst), in_circuit(worst), confidence)
+    is_the_model = np.array_equal(circuit.mask, circuit.graph.is_edge)
+    return Complete(
+        status=status_of(
+            yes=is_the_model or all(-margin <= each.low <= each.high <= margin for each in lead),
+            no=lead.q.low > margin or lead.q.high < -margin,
+        ),
+        is_the_model=is_the_model,
+        sets=len(_sets(knocked.tried)) - 1,
+        worst=worst,
+        model_q=_q(test, in_model(worst)),
+        circuit_q=_q(test, in_circuit(worst)),
+        gap=lead,
+        unharmed_gap=_q(test, in_model([])) - _q(test, in_circuit([])),
+        missing=knocked.named,
+        closed=_closed(test, worst, TOGETHER, confidence).q if knocked.named else None,
+    )
+
+
+def completeness_rows(knocked: KnockOuts, confidence: float) -> Iterator[Row]:
+    """Those of the test prompts come first, and then the largest gaps."""
+    for split, runs in (("test", knocked.test), ("validation", knocked.tried)):
+        rows = []
+        for nodes in _sets(runs):
+            lead = gap(runs, in_model(nodes), in_circuit(nodes), confidence)
+            row = {
+                "nodes": " ".join(nodes) or NOTHING,
+                "circuit_q": _q(runs, in_circuit(nodes)),
+                "model_q": _q(runs, in_model(nodes)),
+                **lead.q.columns("gap"),
+                **lead.kl.columns("kl_gap"),
+                "split": split,
+                "prompts": len(runs.units),
+            }
+            rows.append(row)
+        yield from sorted(rows, key=lambda row: -abs(row["gap"]))
+
+
+def missing_rows(knocked: KnockOuts, confidence: float) -> Iterator[Row]:
+    def row(runs: Runs, run: str, component: str, split: str) -> Row:
+        kind = "edge" if "->" in run else "node"
+        return {
+            "nodes": " ".join(knocked.worst) or NOTHING,
+            "component": component,
+            "kind": "together" if run == TOGETHER else kind,
+            **_closed(runs, knocked.worst, run, confidence).columns("closed"),
+            "split": split,
+            "prompts": len(runs.units),
+        }
+
+    if knocked.named:
+        yield row(knocked.test, TOGETHER, " ".join(knocked.named), "test")
+    runs = knocked.tried + knocked.added
+    rows = [row(runs, name, name, "validation") for name in knocked.added.names[1:]]
+    yield from sorted(rows, key=lambda row: -np.nansum([row["q_closed"], row["kl_closed"]]))
+
+
+def _sets(runs: Runs) -> list[list[str]]:
+    ending = in_model([]).removeprefix(NOTHING)
+    named = (name.removesuffix(ending) for name in runs.names if name.endswith(ending))
+    return [[] if nodes == NOTHING else nodes.split() for nodes in named]
+
+
+def _q(runs: Runs, name: str) -> float:
+    return float(runs.by_unit(name)["agreement"].mean())
+
+
+def _closed(runs: Runs, worst: list[str], name: str, confidence: float) -> Gap:
+    """How far an addition moves the circuit towards the model, which can also be the worse."""
+    lead = np.nansum([each.mean() for each in runs.gaps(in_model(worst), in_circuit(worst))])
+    if lead < 0:
+        return gap(runs, in_circuit(worst), name, confidence)
+    return gap(runs, name, in_circuit(worst), confidence)

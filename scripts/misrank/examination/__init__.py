@@ -1,0 +1,1 @@
+"""The runs behind what a reviewer asks of one circuit. analysis/checklist/ judges them."""
