@@ -5,7 +5,7 @@ unexport PYTHONDONTWRITEBYTECODE  # or every job would compile what it imports a
 PEER := .venv-peer/bin
 READY := .venv/installed
 
-.PHONY: run test lint format bench bench-engine bench-find bench-scaling faults slurm staleness gpu decisions curves study evidence
+.PHONY: run test lint format bench bench-engine bench-find bench-examine bench-scaling ioi faults slurm staleness gpu decisions curves study evidence
 
 # The default study. Pass more to Snakemake as ARGS="--configfile resources/paper.yaml".
 run: $(READY)
@@ -49,6 +49,10 @@ bench-engine: $(READY)
 bench-find: $(READY)
 	$(BIN)/python benchmarks/finding.py $(ARGS)
 
+# The time and memory of `examine`: make bench-examine ARGS=tutorial
+bench-examine: $(READY)
+	$(BIN)/python benchmarks/examining.py $(ARGS)
+
 bench-scaling: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/large.py
@@ -64,6 +68,10 @@ decisions: $(READY)
 
 curves: $(READY)
 	PYTHONPATH=tests $(BIN)/python checks/curves.py $(ARGS)
+
+# Whether `examine` shows what is known of IOI. ARGS=DIR keeps the report.
+ioi: $(READY)
+	$(BIN)/python checks/ioi.py $(ARGS)
 
 gpu: $(READY)
 	PYTHONPATH=scripts:tests $(BIN)/python3 checks/gpu.py $(ARGS)

@@ -27,7 +27,9 @@ def chatty(tmp_path_factory):
     tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
     shape = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
     torch.manual_seed(0)
-    config = LlamaConfig(vocab_size=len(tokenizer), num_hidden_layers=2, initializer_range=0.5, **shape)
+    config = LlamaConfig(
+        vocab_size=len(tokenizer), num_hidden_layers=2, initializer_range=0.5, **shape
+    )
     LlamaForCausalLM(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     model = misrank.load_model(folder)

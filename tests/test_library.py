@@ -2,10 +2,8 @@
 
 import json
 import re
-import shutil
 from contextlib import chdir
 
-import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -191,19 +189,6 @@ def test_the_three_measures_and_the_models_competence_are_the_dense_executors(pr
     assert dict(result.ranking.iloc[0][list(expected)]) == pytest.approx(
         {k: float(v) for k, v in expected.items()}
     )
-
-
-def test_the_notebook_runs(tmp_path, tiny_export):
-    folder = shutil.copytree(TUTORIAL, tmp_path / "tutorial")
-    pd.read_csv(folder / "prompts.csv")[:36].to_csv(folder / "prompts.csv", index=False)
-    names, notebook = {}, nbformat.read(folder / "compare.ipynb", 4)
-    with chdir(folder):
-        for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
-            exec(cell.source.replace('"gpt2"', repr(str(tiny_export))), names)
-    assert misrank.decide(names["units"])["gap"][0] == pytest.approx(
-        names["result"].decisions["gap"][0]
-    )
-    assert repr(names["result"]).startswith("Neither mine nor theirs")
 
 
 def test_two_names_for_one_circuit_are_the_same(project):

@@ -1,19 +1,30 @@
 """What a notebook holds: a model in memory, a metric of its own, and Series of scores."""
 
 import inspect
+import string
+from contextlib import chdir
 from copy import deepcopy
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, Gemma2Config, GPT2Model
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    Gemma2Config,
+    GPT2Config,
+    GPT2LMHeadModel,
+    GPT2Model,
+)
 
 import misrank
 from misrank import Circuit, Context, MisrankError
 from project import WORDS, Project
 from test_alignment import uneven
 from test_find import task
+from workspace import ROOT
 
 TOKENS = torch.tensor([[5, 3, 8, 2]])
 
@@ -151,3 +162,27 @@ def test_each_public_function_explains_each_argument():
     for function in [*filter(inspect.isfunction, public), *methods, Context.run, Context.run_many]:
         for name in inspect.signature(function).parameters.keys() - {"self"}:
             assert f"\n{name}: " in inspect.getdoc(function), (function.__name__, name)
+
+
+def test_the_example_notebook_runs(tmp_path, tiny_gpt2):
+    torch.manual_seed(0)
+    small = GPT2LMHeadModel(GPT2Config(n_embd=8, n_layer=2, n_head=2, initializer_range=0.5)).eval()
+    tokenizer = AutoTokenizer.from_pretrained(tiny_gpt2)
+    for part in (small, tokenizer):
+        part.save_pretrained(tmp_path / "small")
+    rows = pd.read_csv(ROOT / "docs/tutorial/agreement.csv")[:120]
+    rows["donor"] = rows["donor"] + " and"
+    words = torch.tensor([tokenizer.encode(f" {word}")[0] for word in string.ascii_lowercase])
+    for text, answer in (("prompt", "answer"), ("donor", "wrong_answer")):  # so that it can do them
+        ids = (torch.tensor([[50256, *tokenizer.encode(each)]]) for each in rows[text])
+        rows[answer] = [
+            tokenizer.decode(words[small(x).logits[0, -1, words].argmax()]) for x in ids
+        ]
+    rows.query("answer != wrong_answer").to_csv(tmp_path / "agreement.csv", index=False)
+    names, notebook = {}, nbformat.read(ROOT / "docs/tutorial/compare.ipynb", 4)
+    with chdir(tmp_path):
+        for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+            exec(cell.source.replace('"distilgpt2"', '"./small"'), names)
+    result = names["result"]
+    assert misrank.decide(names["units"])["gap"][0] == pytest.approx(result.decisions["gap"][0])
+    assert "mine" in set(result.verdicts["metric"]) and len(set(result.ranking["size"])) == 1

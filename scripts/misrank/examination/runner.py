@@ -1,6 +1,7 @@
 """Circuits on one split, or on a sample of it, for as many rounds as a question takes."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from misrank.core.inventory import anchors
 from misrank.core.levels import EDGE
 from misrank.discovery.gate_gradients import GateGradients
 from misrank.discovery.problem import Loss, Problem
+from misrank.engine.activations import batches
 from misrank.examination.results import EMPTY, Runs
 from misrank.scoring.in_memory import Scorer, measure
 from misrank.scoring.outputs import MEASURES
@@ -36,7 +38,11 @@ class Runner:
             rows = self.split.spread_rows(most)
             self.split = self.split.part(rows, 0)
             self.units = np.unique(self.units[rows], return_inverse=True)[1]
-        self.cached = scorer.cached(self.split)
+        # Small batches, since a worker runs beside others and holds the activations too.
+        count, length = self.split.tokens.shape
+        *_, largest = batches(scorer.model, count, length, scorer.batch_size, cost=3)
+        batch_size = largest.stop - largest.start
+        self.cached = replace(scorer, batch_size=batch_size).cached(self.split)
 
     def run(self, circuits: Mapping[str, Circuit], report: Report = lambda share: None) -> Runs:
         values = measure(

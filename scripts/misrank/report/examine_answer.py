@@ -256,11 +256,10 @@ def _stable(verdict: ExamineVerdict) -> Check:
 def _parts(verdict: ExamineVerdict) -> Check:
     def where(node: NodeFacts) -> str:
         text = f"It matters most at the token {node.token!r}"
-        return (
-            f"{text}, and attends from there to {node.attends_to!r}."
-            if node.attends_to
-            else f"{text}."
-        )
+        if node.attends_to is None:
+            return f"{text}."
+        target = "the answer" if node.attends_to_answer else repr(node.attends_to)
+        return f"{text}, and attends from there to {target}."
 
     sentences = []
     if node := verdict.most_needed:

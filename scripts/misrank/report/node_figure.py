@@ -16,7 +16,7 @@ from misrank.report.style import HELPS, HURTS, TEXT, message_figure
 
 MOST_NODES, MOST_EDGES = 40, 40
 MOST_TOKENS = 24  # with more, those that no node points to are left out
-_BOX, _SLOT = (0.5, 0.25), (0.55, 0.37)  # width and height, in inches
+_BOX, _SLOT = (0.56, 0.25), (0.6, 0.37)  # width and height, in inches
 _NARROW = 0.15  # the column of a token that has no node
 _GAP = 0.08  # between columns
 Point = tuple[float, float]
@@ -34,12 +34,13 @@ def node_figure(node_map: NodeMap, title: str) -> Figure:
     edge_count = _draw_edges(axes, node_map, places)
     largest = max(abs(node.effect) for node in nodes) or 1
     for node in nodes:
-        target = None if node.attends_to is None else node_map.tokens[node.attends_to].text
+        at = node.attends_to
+        target = None if at is None else f"{at} {node_map.tokens[at].text}"
         _draw_node(axes, node, places[node.name], np.sqrt(abs(node.effect) / largest), target)
 
     width, height = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
     figure.set_size_inches(width, height)  # so that one unit of the axes is an inch
-    key = {f"raises the {node_map.metric}": HELPS, "lowers it": HURTS}
+    key = {f"without it, the {node_map.metric} falls": HELPS, "it rises": HURTS}
     figure.legend(
         [Patch(color=colour) for colour in key.values()],
         list(key),
@@ -52,7 +53,7 @@ def node_figure(node_map: NodeMap, title: str) -> Figure:
     figure.text(0.5, 1 + 0.35 / height, title, ha="center", va="bottom", size=TEXT + 2)
     caption = _caption(len(nodes), len(node_map.nodes), edge_count, len(node_map.edges))
     caption = fill(caption, max(70, int(18 * width)))
-    figure.text(0.5, -1.2 / height, caption, ha="center", va="top", size=TEXT - 1, color="0.25")
+    figure.text(0.5, -0.85 / height, caption, ha="center", va="top", size=TEXT - 1, color="0.25")
     return figure
 
 
@@ -76,7 +77,10 @@ def _lay_out(axes: Axes, node_map: NodeMap, nodes: list[PlacedNode]) -> dict[str
 
     axes.set(xlim=(0, starts[-1]), ylim=(-_SLOT[1] / 2, _SLOT[1] * (len(layers) - 0.5)))
     tokens = [node_map.tokens[position] for position in positions]
-    labels = [f"{t.text[:14]} ({t.holds})" if t.holds else t.text[:14] for t in tokens]
+    labels = [
+        f"{position} {token.text[:14]}" + (f"\n({token.holds})" if token.holds else "")
+        for position, token in zip(positions, tokens, strict=True)
+    ]
     slanted: dict[str, Any] = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(list(middle.values()), labels, size=TEXT - 1, **slanted)
     for label, token, count in zip(axes.get_xticklabels(), tokens, fullest, strict=True):
@@ -114,17 +118,18 @@ def _draw_node(
     shape = f"round,pad=0,rounding_size={0.01 if target is None else 0.07}"
     corner = x - width / 2, y - height / 2
     axes.add_patch(FancyBboxPatch(corner, width, height, shape, fc=tuple(colour), lw=0.6, zorder=2))
-    axes.text(x, y + (0.05 if target else 0), node.name, ha="center", va="center", size=TEXT - 1)
+    axes.text(x, y + (0.05 if target else 0), node.label, ha="center", va="center", size=TEXT - 1.5)
     if target:
-        text = target if len(target) <= 8 else f"{target[:7]}…"
+        text = target if len(target) <= 10 else f"{target[:9]}…"
         axes.text(x, y - 0.06, f"→{text}", ha="center", va="center", size=TEXT - 2.5)
 
 
 def _caption(nodes: int, all_nodes: int, edges: int, all_edges: int) -> str:
     sentences = [
-        "A node stands above the token at which replacing its output changes the model most, and "
-        "its colour gives that effect. An arrow names the token that a head attends to most from "
-        "there. Slanted type marks tokens that vary between prompts."
+        "A node stands above the token at which replacing its output changes the model most. Its "
+        "colour gives that effect, after later nodes have reacted. ▲ and ▼ mark nodes that raise "
+        "or lower the answer's logit directly. An arrow names the token, other than the first, "
+        "that a head attends to most from there. Tokens in italics vary between prompts."
     ]
     if nodes < all_nodes:
         sentences.append(f"Shown are the {nodes} most needed of {all_nodes} nodes.")

@@ -12,6 +12,7 @@ from misrank.analysis.cells import Row
 from misrank.report.labels import METRIC_WORDS
 
 MOST_EDGES = 12  # into a node, and out of it, on the page
+_CLEAR = 0.05  # of the largest direct effect
 
 
 class Token(NamedTuple):
@@ -25,7 +26,12 @@ class PlacedNode(NamedTuple):
     layer: int
     position: int
     effect: float  # there
-    attends_to: int | None  # the position
+    attends_to: int | None  # the position, other than the first
+    direct: int  # 1 if it clearly raises the answer's logit by itself, −1 if it lowers it, or 0
+
+    @property
+    def label(self) -> str:
+        return self.name + {1: " ▲", -1: " ▼", 0: ""}[self.direct]
 
 
 class Cell(NamedTuple):
@@ -77,7 +83,9 @@ class NodeMap:
     def nodes(self) -> list[PlacedNode]:
         targets = {}
         if len(self.attention):
-            by_head = self._on_the_map(self.attention).sort_values("attention", kind="stable")
+            looks = self._on_the_map(self.attention)
+            looks = looks[(looks["position"] > 0) | (looks["from_position"] == 0)]
+            by_head = looks.sort_values("attention", kind="stable")
             targets = dict(zip(by_head["node"], by_head["position"], strict=True))
         rows = self._on_the_map(self.positions)
         return [
@@ -87,6 +95,7 @@ class NodeMap:
                 position=row["position"],
                 effect=row["effect"],
                 attends_to=targets.get(row["node"]),
+                direct=self._direct.get(row["node"], 0),
             )
             for row in rows[rows["strongest"]].to_dict("records")
         ]
@@ -116,6 +125,13 @@ class NodeMap:
                 "attention": _strips(attention[name], "attention") if name in attention else [],
                 "edges": {title: (rows[:MOST_EDGES], len(rows)) for title, rows in edges.items()},
             }
+
+    @cached_property
+    def _direct(self) -> dict[str, int]:
+        parts = self.parts.dropna(subset="logit_effect")
+        least = _CLEAR * parts["logit_effect"].abs().max()
+        raises, lowers = parts["logit_effect_low"] > least, parts["logit_effect_high"] < -least
+        return dict(zip(parts["component"], raises.astype(int) - lowers.astype(int), strict=True))
 
     def _on_the_map(self, table: pd.DataFrame) -> pd.DataFrame:
         return table[table["template"] == self.positions["template"].iloc[0]]

@@ -115,7 +115,7 @@ class Page:
                 rows = cell_rows(answer, cell.mark, listed.rows) if listed else []
                 cells[f"{metric} under {intervention}"] = rows
         tasks = {
-            subjects[task].label: text
+            subjects[task].prompts if subjects[task].suite == "user" else subjects[task].label: text
             for task in answer.tasks
             if (text := task_notes.description(task, subjects[task]))
         }

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import assert_never
 
 import numpy as np
@@ -45,8 +44,8 @@ class CachedSplit:
         )
         # Prompts of one length, whose logits are held at once.
         self.blocks = [rows for rows, _ in length_batches(self.model, self.split.tokens, size)]
-        kept_blocks = len(self.blocks) if len(self.split) <= size else 1
-        self._intact = lru_cache(maxsize=kept_blocks)(self._run_intact)
+        self._keeps_every_block = len(self.split) <= size
+        self._kept: dict[tuple[int, int], tuple[Tensor, Reader]] = {}
 
     def contexts(
         self, intervention: Intervention, rows: slice, signals_from: np.ndarray | None = None
@@ -84,16 +83,23 @@ class CachedSplit:
         assert_never(intervention)
 
     def intact_logits(self, rows: slice) -> Tensor:
-        return self._intact(rows.start, rows.stop)[0]
+        return self._intact(rows)[0]
 
     def read_out(self, rows: slice, logits: Tensor, what: str) -> Readout:
-        readout = self._intact(rows.start, rows.stop)[1](logits)
+        readout = self._intact(rows)[1](logits)
         if not readout.kl.isfinite().all():  # any logit that is not finite spoils the KL
             raise MisrankError(
                 f"{what} has logits that are not finite. Check the model's weights, or set its "
                 "suite's `dtype` to float64."
             )
         return readout
+
+    def _intact(self, rows: slice) -> tuple[Tensor, Reader]:
+        if (key := (rows.start, rows.stop)) not in self._kept:
+            if not self._keeps_every_block:
+                self._kept.clear()
+            self._kept[key] = self._run_intact(*key)
+        return self._kept[key]
 
     def _run_intact(self, start: int, stop: int) -> tuple[Tensor, Reader]:
         graph = self.model.graph

@@ -73,7 +73,8 @@ def logit_effects(nodes: Sequence[Node], traces: Traces, confidence: float) -> d
 def facts(nodes: Sequence[Node], traces: Traces, name: str, value: Interval) -> NodeFacts:
     """On the largest template."""
     index, trace = [node.name for node in nodes].index(name), traces.templates[0]
-    attends_to = None
-    if nodes[index].head is not None:
-        attends_to = trace.tokens[trace.attention[index].mean(-1).argmax()]
-    return NodeFacts(name, value, trace.tokens[trace.strongest[index]], attends_to)
+    token = trace.tokens[position := trace.strongest[index]]
+    if nodes[index].head is None or position == 0:
+        return NodeFacts(name, value, token, attends_to=None, attends_to_answer=False)
+    target = 1 + trace.attention[index, 1:].mean(-1).argmax()
+    return NodeFacts(name, value, token, trace.tokens[target], trace.holds[target] == "answer")

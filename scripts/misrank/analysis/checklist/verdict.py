@@ -103,7 +103,8 @@ class NodeFacts(NamedTuple):
     name: str
     value: Interval
     token: str  # at which it matters most
-    attends_to: str | None
+    attends_to: str | None  # the token, other than the first
+    attends_to_answer: bool
 
 
 @dataclass(frozen=True)
