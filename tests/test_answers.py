@@ -117,8 +117,14 @@ def test_prompts_as_ids_in_any_container(read, tmp_path, form):
         (lambda ids: [*ids, 0, 0], "are padded"),
         (lambda ids: " ".join(map(str, ids)), "its prompt may be too"),
         (lambda ids: [*ids[1:], 60000], "60000 is beyond"),
-        (lambda ids: str(ids).replace(",", " ...", 1), "must be text, or a whole list"),
-        (lambda ids: str(["a", *map(str, ids)]), "must be text, or a whole list"),
+        (
+            lambda ids: str(ids).replace(",", " ...", 1),
+            "must be text, a list of messages, or a whole list",
+        ),
+        (
+            lambda ids: str(["a", *map(str, ids)]),
+            "must be text, a list of messages, or a whole list",
+        ),
     ],
 )
 def test_a_list_that_is_no_prompt_is_refused(read, change, message):

@@ -57,16 +57,6 @@ def resaved(name, how, folder):
     [
         ("blimp_columns.jsonl", "clean_no_donor.csv", "not used: pairID"),
         ("choices.jsonl", "clean_no_donor.csv", "were given one"),
-        (
-            "one_donor_too_long.csv",
-            "clean.csv",
-            "Row 22 was left out: the prompt has 14 tokens and its donor 15",
-        ),
-        (
-            "one_shared_first_token.csv",
-            "clean.csv",
-            "Row 22 was left out: a right and a wrong answer",
-        ),
         ("predict_tags.jsonl", "clean.csv", ""),
         ("prefix_columns.jsonl", "clean.csv", "not used: case"),
         (
@@ -80,6 +70,19 @@ def resaved(name, how, folder):
 def test_prompts_are_their_clean_twins(read, tmp_path, name, twin, note, how):
     found = read(resaved(name, how, tmp_path))
     assert prompts(found) == prompts(read(CASES / twin)) and len(prompts(found)) == 20
+    assert note in " ".join(found.frozen.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "note"),
+    [
+        ("one_donor_too_long.csv", "were aligned with it (row 22)"),
+        ("one_shared_first_token.csv", "all begin alike"),
+    ],
+)
+def test_an_odd_row_is_kept_beside_its_clean_twins(read, name, note):
+    found = read(CASES / name)
+    assert prompts(found) > prompts(read(CASES / "clean.csv")) and len(prompts(found)) == 21
     assert note in " ".join(found.frozen.notes)
 
 

@@ -132,7 +132,7 @@ def test_a_tokenizer_without_a_bos_gets_the_configs_or_its_eos_and_says_so(tmp_p
     for bos, first, note in (("auto", f"{token}Then", said), ("none", "Then", "No BOS")):
         for prompts in ({"task": "ioi"}, {"prompts": frame}):
             inquiry = Inquiry(Compare(model=model, circuits=[], bos=bos, **prompts))
-            frozen, _ = inquiry.prompts(inquiry.plan.reading)
+            frozen = inquiry.prompts(inquiry.plan.reading).frozen
             ids = frozen.splits["test"].tokens[0].tolist()
             text = inquiry.tokenizer.decode(ids, skip_special_tokens=False)
             assert (

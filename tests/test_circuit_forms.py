@@ -143,17 +143,17 @@ def test_any_other_form_is_refused_with_its_cause(read, contents, message):
     assert len(str(caught.value)) < 400
 
 
-def test_a_graph_of_node_scores_has_no_top_edges(tmp_path):
+def test_a_graph_of_node_scores_gives_its_top_nodes(tmp_path):
     heads = Circuit.from_heads(SHAPE.graph, HEADS.split())
     scores = ScoredGraph(SHAPE.graph, HEAD, SCORES.to_numpy().flatten())
     write_json(tmp_path / "c.json", heads, scores, SHAPE)
     kept = torch.from_numpy(heads.mask)
-    saved = {"edges_scores": kept * 0.0, "edges_in_graph": kept, "nodes_scores": torch.ones(11)}
+    saved = {"edges_scores": kept * 0.0, "edges_in_graph": kept, "nodes_scores": torch.arange(11.0)}
     torch.save(saved, tmp_path / "c.pt")
     for path in tmp_path.iterdir():
         assert (read_circuit(path, SHAPE).mask == heads.mask).all()
-        with pytest.raises(MisrankError, match="scores its nodes and not its edges"):
-            read_circuit(path, SHAPE, size=5)
+        top = read_circuit(path, SHAPE, size=5)
+        assert (len(top), top.level) == (5, "head" if path.suffix == ".json" else "node")
 
 
 def test_a_table_of_head_scores_gives_a_curve(tmp_path):

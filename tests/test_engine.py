@@ -239,7 +239,7 @@ IDS = [[1, 2, 3]]
         (lambda m, c: Context.zero(m, [[-1]]), "id -1"),
         (lambda m, c: Context.zero(m, [[0] * 7]), "at most 6"),
         (lambda m, c: Context.zero(m, IDS, batch_size=0), "batch_size"),
-        (lambda m, c: Context.resample(m, IDS, [[1, 2]]), r"\[1, 3\].*\[1, 2\]"),
+        (lambda m, c: Context.resample(m, IDS, [[1], [2]]), r"\[1, 3\].*\[2, 1\]"),
         (lambda m, c: Context.mean(m, IDS, [[1, 2]]), "3 tokens but the bank's have 2"),
         (lambda m, c: Context.zero(m, IDS).run(c, [3]), "from -3 to 2"),
         (lambda m, c: Context.zero(m, IDS).run(c, -1), r"such as \[-1\]"),

@@ -218,9 +218,9 @@ def test_every_spelling_and_the_complement():
     ("given", "message"),
     [
         ({"circuits": {1: FILES[0], "1": FILES[1]}}, "Two circuits have the name '1'"),
-        ({"circuits": FILES[0]}, "by name"),
+        ({"circuits": {FILES[0]}}, "by name"),
         ({"circuits": {}}, "0 circuits"),
-        ({"circuits": {"a": ["m0->logits"]}}, "Expected a Circuit or a path"),
+        ({"circuits": {"a": ["m0->logits"]}}, "a Series of scores or a path, not a list"),
         ({"circuits": {"a": "ioi"}}, "The reference ioi belongs to gpt2"),
         ({"circuits": {"a": Circuit.from_heads(make_model().graph, [])}}, "is for a model with"),
         ({"prompts": ["w10 w11"]}, "a path or a DataFrame"),

@@ -13,7 +13,7 @@ import torch
 from transformers import (
     AutoModelForCausalLM,
     AutoTokenizer,
-    Gemma2Config,
+    Gemma3TextConfig,
     GPT2Config,
     GPT2LMHeadModel,
     GPT2Model,
@@ -77,12 +77,12 @@ def test_a_model_in_memory_is_taken_as_it_is_and_left_as_it_was(tiny_gpt2):
 
 def test_a_gemma_in_memory_keeps_its_precision_and_its_kind_of_attention():
     shape = {"hidden_size": 24, "intermediate_size": 8, "head_dim": 4, "num_hidden_layers": 2}
-    config = Gemma2Config(vocab_size=20, attn_logit_softcapping=0.1, initializer_range=0.5, **shape)
+    config = Gemma3TextConfig(vocab_size=20, initializer_range=0.5, **shape)
     held = AutoModelForCausalLM.from_config(
         config, dtype=torch.bfloat16, attn_implementation="sdpa"
     )
     scale = held.model.embed_tokens.embed_scale
-    assert misrank.load_model(held).architecture.score_cap == 0.1
+    assert misrank.load_model(held).architecture.embed_scale == pytest.approx(24**0.5)
     assert held.config._attn_implementation == "sdpa" and held.dtype == torch.bfloat16
     assert held.model.embed_tokens.embed_scale is scale
 

@@ -69,7 +69,7 @@ def circuits():
 @pytest.mark.parametrize("intervention", INTERVENTIONS)
 def test_a_circuit_takes_few_operations_however_many_edges_it_has(model, intervention):
     replacement = {
-        "resample": activations.computed(model, DONORS, [slice(0, 4)]),
+        "resample": activations.resampled(model, TOKENS, DONORS, [slice(0, 4)]),
         "mean": activations.constant(mean_activations(model, DONORS)),
         "zero": activations.constant(zero_activations(model, 5)),
     }[intervention]

@@ -481,4 +481,4 @@ def test_an_edit_to_any_file_of_the_page_makes_it_stale():
     files = {
         f"report/{path.name}" for path in (PACKAGE / "report").glob("*.*") if path.suffix != ".py"
     }
-    assert len(files) == 7 and files <= code_of("misrank.steps.write_report").files.keys()
+    assert len(files) == 8 and files <= code_of("misrank.steps.write_report").files.keys()

@@ -307,10 +307,6 @@ WITH_DONORS = (*HEADER, "donor")
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        (
-            table([*DONORS, ("One two", " a", " b", "One")], WITH_DONORS),
-            "row 22: the prompt has 3 tokens and its donor 2",
-        ),
         (table([*DONORS, ("One two", " a", " b", "")], WITH_DONORS), "row 22: it has no donor"),
         (
             table([*DONORS, ("Hi", " a", " b", "Hi")], WITH_DONORS),
@@ -318,7 +314,7 @@ WITH_DONORS = (*HEADER, "donor")
         ),
         (changed(("Hi", " a", "")), "row 4: it lacks a right or a wrong answer"),
         (changed(("", " a", " b")), "row 4: there is no `prompt`"),
-        (changed(("Hi", " New York", " New Delhi")), "row 4: .* both begin with the token ' New'"),
+        (changed(("Hi", " New York", " New")), "row 4: .* both be scored by the token ' New'"),
         (
             changed(("Hi", " a", " b")) + "Hi, b, a\n",
             r"2 rows were left out for one reason \(rows 4, 23\). .* row 4: it repeats row 23 with",

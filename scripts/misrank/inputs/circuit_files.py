@@ -17,6 +17,7 @@ from misrank.core.levels import LEVELS, Level
 from misrank.core.paths import workflow_folder
 from misrank.core.scored import Ranking, ScoredGraph
 from misrank.core.seen import DIGITS, Seen
+from misrank.core.wording import counted
 from misrank.inputs.circuit_lists import from_text, from_value
 from misrank.inputs.graph_files import is_checkpoint, open_checkpoint, read_checkpoint, read_json
 from misrank.inputs.listing import Contents, HeadTable, Listing
@@ -144,7 +145,7 @@ def entry_of(
             ranked = _ranked(path, contents, ", or leave out `--size`")
             if size > count:
                 raise MisrankError(
-                    f"{path} scores {count:,} {noun}s, which is fewer than {size:,}. Lower "
+                    f"{path} scores {counted(count, noun)}, which is fewer than {size:,}. Lower "
                     "`--size`."
                 )
             ranking: Ranking = "signed" if choice.signed else "magnitude"

@@ -1,7 +1,7 @@
 """The graphs of EAP-IG and MIB in which nodes are scored or chosen, and not edges."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ class GraphNodes:
         graph, level = edges.graph, self.level
         try:
             scores = np.full(level.n_components(graph), np.inf)
-            for name in self.scores.keys() - {*_ENDS}:
+            for name in _of_the_model(self.scores, graph):
                 scores[level.place_of(graph, name)] = self.scores[name]
             nodes = as_nodes(edges) if len(edges) else self._marked(graph)
         except MisrankError as error:
@@ -64,10 +64,15 @@ class GraphNodes:
         )
 
     def _marked(self, graph: Graph) -> Circuit:
-        names = self.kept - {*_ENDS}
+        names = _of_the_model(self.kept, graph)
         if names and "input" in self.scores and "input" not in self.kept:
             raise MisrankError("`input` is not in its graph, so the circuit is empty. Put it in.")
         return Circuit.from_names(graph, NODE, names)
+
+
+def _of_the_model(names: Iterable[str], graph: Graph) -> list[str]:
+    """EAP-IG lists MLPs even if the model has none."""
+    return sorted(n for n in names if n not in _ENDS and (graph.has_mlps or not MLP.fullmatch(n)))
 
 
 def nodes_of_json(path: Path, contents: Mapping[str, Any]) -> GraphNodes:
@@ -94,19 +99,20 @@ def _objects(part: object) -> dict[str, dict[str, Any]]:
 
 def nodes_of_checkpoint(contents: Mapping[str, Any]) -> GraphNodes:
     try:
-        names = contents.get("src_nodes")
-        if names is None:
-            names = Graph(contents["cfg"]["n_layers"], contents["cfg"]["n_heads"]).sources
+        kept_edges = contents["edges_in_graph"]
+        # Their graphs always have MLPs, so the numbers of sources and receivers give the shape.
+        sources, receivers = (count - 1 for count in kept_edges.shape)
+        n_layers = (3 * sources - receivers) // 2
+        names = Graph(n_layers, n_heads=sources // n_layers - 1).sources
         values, is_kept = (contents.get(f"nodes_{key}") for key in ("scores", "in_graph"))
         scores = {} if values is None else dict(zip(names, values.tolist(), strict=True))
         flags = [] if is_kept is None else zip(names, is_kept.tolist(), strict=True)
         edge_scores = contents["edges_scores" if "edges_scores" in contents else "edges"]
-        kept_edges = contents["edges_in_graph"]
         return GraphNodes(
             scores={name: score for name, score in scores.items() if not math.isnan(score)},
             kept=frozenset(name for name, flag in flags if flag),
             edges_rank=bool(((edge_scores != 0) & (edge_scores != kept_edges)).any()),
             has_edges=bool(kept_edges.any()),
         )
-    except (AttributeError, KeyError, RuntimeError, TypeError, ValueError):
+    except (ArithmeticError, AttributeError, KeyError, RuntimeError, TypeError, ValueError):
         return GraphNodes({}, frozenset(), edges_rank=True, has_edges=True)  # its reader says why

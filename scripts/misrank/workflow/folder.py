@@ -21,7 +21,7 @@ SET_ASIDE = ".set-aside"
 _FIGURES = [
     *("figures/restoration", "replication/replication"),
     *(f"figures/{kind}/*" for kind in ("bands", "methods", "scatter")),
-    *(f"figures/{kind}/*/*" for kind in ("circuits", "curves", "graphs")),
+    *(f"figures/{kind}/*/*" for kind in ("circuits", "curves", "graphs", "nodes")),
 ]
 PUBLISHED = [
     *("summary.txt", "report.html", "replication/replication.csv"),
