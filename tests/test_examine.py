@@ -12,6 +12,7 @@ import torch
 import dense
 import misrank
 import planted
+from browser import Browser, needs_chromium
 from misrank import Circuit, MisrankError, cli
 from misrank.analysis.checklist.estimates import upper_bound
 from misrank.core.circuit import pruned
@@ -19,11 +20,13 @@ from misrank.core.levels import EDGE
 from misrank.core.padding import pad
 from misrank.engine.patching import Patching
 from misrank.examination.random_paths import random_like
+from misrank.report.readable import has_a_heading, style_of
 from misrank.storage.tables import read_table
 from planted import BACKUP, DEAD, LATE, MAIN, SPARE
 from project import WORDS, Project
 from small import FAMILIES, edges_of, make_model
 from test_find import MODEL, task
+from workspace import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -327,3 +330,32 @@ def test_it_is_audited_archived_and_reruns_only_what_changed(examined, tmp_path,
 
     assert pending("margin: 0.02", "margin: 0.05") == {"trim_circuit", "summarise"}
     assert pending("q_level: 0.9", "q_level: 0.5") == {"summarise"}
+
+
+@needs_chromium
+def test_a_click_on_a_node_shows_what_it_does(examined, tmp_path):
+    browser = Browser(tmp_path)
+    try:
+        browser.open(examined.folder / "seen/report.html")
+        shown = "[...document.querySelectorAll('.node-panel')].filter(p => p.offsetParent)"
+
+        def panel():
+            (text,) = browser.run(f"return {shown}.map(panel => panel.innerText)")
+            return " ".join(text.split())
+
+        assert panel().startswith("a0.h0 Without it, the circuit loses 75.0")
+        assert "Where it attends" in panel() and "input->a0.h0<v>" in panel()
+        browser.run("document.querySelector('.node-map [data-node=m0]').click()")
+        assert panel().startswith("m0 Without it, the circuit loses 0.0")
+        assert "Trimming took it out" in panel() and "Where it attends" not in panel()
+        browser.run("document.querySelectorAll('.tabs button')[1].click()")
+        assert panel().startswith("a0.h1 ") and browser.console == []
+    finally:
+        browser.close()
+
+
+def test_the_manual_has_every_column_and_the_page_every_heading(examined):
+    manual = (ROOT / "docs/outputs.md").read_text()
+    for path in (examined.folder / "seen/tables").iterdir():
+        for column in filter(has_a_heading, read_table(path).columns):
+            assert f"`{column}`" in manual and style_of(path.stem, column).place < np.inf, column

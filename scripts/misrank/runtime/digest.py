@@ -49,17 +49,26 @@ def _read(module: str) -> _Module:
     paths = [_path(module).with_suffix(suffix) for suffix in (".py", *_DATA_SUFFIXES)]
     files = {str(path.relative_to(PACKAGE)): path.read_bytes() for path in paths if path.is_file()}
     source, *data = files.values()
-    tree = ast.parse(source)
-    imports = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            imports += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            imports += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
-        elif isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None:
-            node.body = node.body[1:]
+    imports: list[str] = []
+    meaning = _spelt(ast.parse(source), imports)
     return _Module(
-        checksum(b"".join([ast.unparse(tree).encode(), *data])),
+        checksum(b"".join([meaning.encode(), *data])),
         {name: checksum(contents) for name, contents in files.items()},
         [name for name in imports if name.startswith("misrank.") and _path(name).is_file()],
     )
+
+
+def _spelt(node: object, imports: list[str]) -> str:
+    """The tree without its docstrings. Every run does this, and `ast.unparse` is too slow."""
+    if isinstance(node, list):
+        return f"[{','.join([_spelt(item, imports) for item in node])}]"
+    if not isinstance(node, ast.AST):
+        return repr(node)
+    if isinstance(node, ast.Import):
+        imports += [alias.name for alias in node.names]
+    elif isinstance(node, ast.ImportFrom):
+        imports += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
+    elif isinstance(node, _DOCUMENTED) and ast.get_docstring(node, clean=False) is not None:
+        node.body = node.body[1:]
+    parts = [_spelt(getattr(node, field), imports) for field in node._fields]
+    return f"{type(node).__name__}({','.join(parts)})"
