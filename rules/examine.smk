@@ -66,7 +66,7 @@ if examiner:
             model_files(),
             **OF_A_CIRCUIT,
         output:
-            result=EXAMINED_RUNS / "knock_outs/{name}.h5",
+            result=EXAMINED_RUNS / "worst_knock_out/{name}.h5",
         log:
             LOGS / "knock_out_nodes/{task}/{name}.log",
         priority: LONG_NEXT
@@ -77,6 +77,25 @@ if examiner:
             **job(
                 "knock_out_nodes",
                 settings=examiner.run_settings(),
+            ),
+
+    use rule heavy_step as confirm_knock_outs with:
+        """If the worst set may pass, run all the others on the test prompts too."""
+        input:
+            model_files(),
+            **OF_A_CIRCUIT,
+            knock_outs=EXAMINED_RUNS / "worst_knock_out/{name}.h5",
+        output:
+            result=EXAMINED_RUNS / "knock_outs/{name}.h5",
+        log:
+            LOGS / "confirm_knock_outs/{task}/{name}.log",
+        threads: THREADS
+        resources:
+            **needs("confirm_knock_outs", estimates.examining),
+        params:
+            **job(
+                "confirm_knock_outs",
+                settings=examiner.run_settings(**dump(study[examiner.task].criteria)),
             ),
 
     use rule heavy_step as trace_nodes with:
@@ -94,7 +113,9 @@ if examiner:
         params:
             **job(
                 "trace_nodes",
-                settings=examiner.run_settings(run_all=examiner.options.run_all),
+                settings=examiner.run_settings(
+                    run_all=examiner.options.run_all, from_file=study[examiner.task].from_file
+                ),
             ),
 
     use rule heavy_step as measure_core with:

@@ -4,12 +4,15 @@ import hashlib
 import json
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from misrank import cli
+from misrank.storage.archive import unpack
 from misrank.storage.hashes import sha256
 from misrank.storage.provenance import Ledger, Recipe
+from workspace import ROOT
 
 TABLE = "tables/misranking.csv"
 SHARD = "tasks/acronym/logits/edit/810-811.h5"
@@ -122,7 +125,7 @@ def test_the_pairs_behind_a_cell_add_up_to_it(study, audit, name):
     [
         (["tables/misrankings.csv"], "Did you mean 'misranking.csv'?"),
         (["settings.yaml"], "has no provenance record"),
-        (["tables/scores.csv", "--cell", "task=acronym"], "has no cells of pairs"),
+        (["summary.txt", "--cell", "task=acronym"], "is no table"),
         ([TABLE, "--cell", "acronym"], "Expected COLUMN=VALUE"),
         ([TABLE, "--cell", "task=acronyms"], "Did you mean 'acronym'?"),
         (
@@ -133,3 +136,34 @@ def test_the_pairs_behind_a_cell_add_up_to_it(study, audit, name):
 )
 def test_bad_arguments_are_refused(study, audit, arguments, message):
     assert message in audit(study.results / arguments[0], *arguments[1:], status=1).err
+
+
+def test_a_row_of_each_published_table_is_followed_to_rows_that_give_it(tmp_path, capsys):
+    for name in ("large_ioi", "cpr_ld", "gpt2"):
+        unpack(ROOT / f"docs/evidence/{name}.zip", tmp_path / name)
+
+    def behind(table, **filters):
+        filters = [f"{key}={value}" for key, value in filters.items()]
+        assert cli.main(["audit", str(tmp_path / table), "--json", "--cell", *filters]) == 0
+        report = json.loads(capsys.readouterr().out)
+        return report["cell"], pd.DataFrame(report.get("rows"))
+
+    row, pairs = behind("large_ioi/replication/ioi/eap/sample_size.csv", samples=1)
+    assert (pairs["q_gap"] * pairs["f_gap"] < 0).mean() == pytest.approx(row["rate"])
+    first = pairs.iloc[0][["better", "worse"]]
+    row, prompts = behind("large_ioi/replication/ioi/eap/sample_size_pairs.csv", **first)
+    means = prompts.groupby("split").mean()
+    assert means.eval("kl_better - kl_worse")["validation"] == pytest.approx(row["f_gap"])
+    assert means.eval("agreement_better - agreement_worse")["test"] == pytest.approx(row["q_gap"])
+    row, points = behind("cpr_ld/tables/areas.csv", mib="CPR")
+    assert np.trapezoid(points["faithfulness"], points["share"]) == pytest.approx(row["cpr"])
+    which = {"intervention": "mean", "pair_type": "all", "condition": "restore", "level": "any"}
+    row, cases = behind("gpt2/tables/restoration_summary.csv", **which)
+    assert (len(cases), cases["flipped"].sum()) == (row["cases"], row["flipped"])
+    which = {"task": "ioi", "method": "eap"}
+    row, circuits = behind("gpt2/tables/regret.csv", **which, intervention="zero", metric="kl")
+    assert len(circuits) == row["circuits"] and circuits["score"].is_monotonic_decreasing
+    row, runs = behind("gpt2/tables/discovery.csv", **which)
+    assert runs["q"].mean() == pytest.approx(row["mean_q"])
+    which |= {"pair_type": "R-C", "intervention": "zero", "metric": "kl"}
+    assert behind("gpt2/replication/counterfactual_q.csv", **which)[0]["pairs"] == 10

@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,10 @@ from misrank.core.levels import EDGE
 from misrank.core.padding import pad
 from misrank.engine.patching import Patching
 from misrank.examination.random_paths import random_like
+from misrank.examination.results import Elsewhere, Runs
 from misrank.report.readable import has_a_heading, style_of
-from misrank.storage.tables import read_table
+from misrank.storage.examinations import read_result, write_result
+from misrank.storage.tables import read_table, write_table
 from planted import BACKUP, DEAD, LATE, MAIN, SPARE
 from project import WORDS, Project
 from small import FAMILIES, edges_of, make_model
@@ -93,6 +96,46 @@ def test_the_full_graph_is_complete_and_so_is_the_whole_mechanism(model):
     assert answers(examine(model, MAIN + BACKUP, planted.prompts(400)))["complete"] == "yes"
 
 
+def test_a_gap_on_few_prompts_is_never_called_complete(model):
+    """On these seeds, the validation prompts miss the one in twenty on which a backup acts."""
+    for seed in (0, 3):
+        seen = examine(model, MAIN + LATE, planted.prompts(400, 0.95, seed))
+        assert answers(seen)["complete"] != "yes" and "knocking out a0.h0" in words(seen)
+
+
+def test_nothing_passes_for_want_of_a_circuit_or_of_a_common_measure(model):
+    circuits = {"a": SPARE[1:], "b": ["input->m1", "m1->logits"], "empty": []}
+    circuits = {name: Circuit.from_edges(model.graph, edges) for name, edges in circuits.items()}
+    with torch.inference_mode():
+        seen = examine(model, circuits, planted.prompts(200))
+    assert "yes" not in set(seen.checklist["answer"])
+    assert (seen.parts["kl_effect_low"] < seen.parts["kl_effect_high"]).all()
+
+    circuit, rows = Circuit.from_heads(MODEL.graph, ["0.0", "1.1"]), task(60)
+    random = replace(MODEL, tokenizer_json=model.tokenizer_json)
+    seen = examine(random, circuit, rows, also=[rows[["prompt", "donor"]]])
+    assert seen.carry_over["q_change"][0] == pytest.approx(0) and "Q can't be compared" in words(
+        seen
+    )
+
+
+def test_a_head_that_attends_to_the_first_token_is_said_to_unless_that_is_bos(model):
+    rows = planted.prompts(40)
+    rows[["prompt", "donor"]] = "w29 " + rows[["prompt", "donor"]]
+    assert "100% of its attention there to the answer" in words(
+        examine(model, MAIN, rows, bos="none")
+    )
+
+
+def test_odd_tokens_survive_the_files(tmp_path):
+    tokens = ["\r", " ", "\n", "=", "NA", '"']
+    write_table(tmp_path / "a.csv", [{"token": t, "spare": True, "weights": "x"} for t in tokens])
+    assert read_table(tmp_path / "a.csv").query("spare")["token"].tolist() == tokens
+    runs = Runs(["empty"], np.zeros((5, 1, 1)), np.zeros(1, int))
+    write_result(tmp_path / "a.h5", Elsewhere(runs, ["a\0b"], "top"))
+    assert read_result(tmp_path / "a.h5", Elsewhere).notes == ["a␀b"]
+
+
 def test_a_failing_template_is_found_and_the_nodes_are_placed(model):
     prompts = planted.prompts(120, late_share=0.25)
     seen = examine(model, MAIN, prompts)
@@ -107,7 +150,7 @@ def test_a_failing_template_is_found_and_the_nodes_are_placed(model):
 
     early = seen.positions.query("template == 'early'")
     assert list(early["effect"]) == pytest.approx([0] * 6 + [12], abs=1e-3)
-    assert list(early["holds"].fillna("")) == ["", "answer", *[""] * 5]
+    assert list(early["holds"].fillna("")) == ["start", "answer", *[""] * 5]
     looks = seen.attention.query("template == 'early' and attention > 0.99")
     assert looks[["node", "from_position", "position"]].to_numpy().tolist() == [["a0.h0", 6, 1]]
 
@@ -328,7 +371,11 @@ def test_it_is_audited_archived_and_reruns_only_what_changed(examined, tmp_path,
         config.write_text(config.read_text().replace(old, new))
         return {rule for rule in inside.pending() if not rule.startswith(("write", "plot", "draw"))}
 
-    assert pending("margin: 0.02", "margin: 0.05") == {"trim_circuit", "summarise"}
+    assert pending("margin: 0.02", "margin: 0.05") == {
+        "trim_circuit",
+        "confirm_knock_outs",
+        "summarise",
+    }
     assert pending("q_level: 0.9", "q_level: 0.5") == {"summarise"}
 
 

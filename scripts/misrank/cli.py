@@ -53,7 +53,7 @@ def parser() -> argparse.ArgumentParser:
         "--cell",
         metavar="COLUMN=VALUE",
         nargs="+",
-        help="list the pairs behind one row, as in: task=ioi method=edit pair_type=R-C "
+        help="list what lies behind one row, as in: task=ioi method=edit pair_type=R-C "
         "intervention=mean metric=kl",
     )
     add = command("archive", "pack the evidence for a study's results into a small, anonymous file")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from misrank.analysis.betting import DecisionCriteria
 from misrank.analysis.measures import measurement
-from misrank.analysis.verdict import Scope, choice_of
+from misrank.analysis.verdict import Scope
 from misrank.core.padding import PAD
 from misrank.core.tolerance import Floats
 from misrank.tasks.frozen import FrozenPrompts
@@ -34,7 +34,7 @@ def scope_of(
         donors=prompts.donors,
         distinct_donors=distinct_donors,
         from_file=templates is not None,
-        choice=choice_of(prompts),
+        choice=prompts.choice,
         confidence=criteria.confidence,
         margin=criteria.margin,
         model_right=float(full["right"].mean()),

@@ -28,6 +28,7 @@ class TableSpec(NamedTuple):
     caption: str
     rows: Callable[[StudyResults], pd.DataFrame | Iterable[Row]] | None = None  # for `write_tables`
     rule: str = "write_tables"
+    columns: tuple[str, ...] = ()  # that it has even without a row
 
 
 _VERDICT, _RESTORATION, _CASES = "write_verdicts", "write_restoration_tables", "write_case_tables"
@@ -40,13 +41,17 @@ SECTIONS = {
         "parts": TableSpec(
             "What the circuit loses without each node or edge, and whether trimming took it out.",
             rule=EXAMINED,
+            columns=("name", "component", "kind", "q_effect", "kl_effect", "spare", "logit_effect"),
         ),
         "positions": TableSpec(
             "What the model loses if a node's output comes from the donor at one position.",
             rule=EXAMINED,
+            columns=("name", "node", "template", "position", "token", "effect"),
         ),
         "attention": TableSpec(
-            "Where each head attends, from the position at which it matters most.", rule=EXAMINED
+            "Where each head attends, from the position at which it matters most.",
+            rule=EXAMINED,
+            columns=("name", "node", "template", "from_position", "position", "token", "attention"),
         ),
     },
     "Decisions": {

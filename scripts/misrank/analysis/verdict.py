@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 from misrank.analysis.cells import Row
 from misrank.analysis.marks import Mark
 from misrank.analysis.measures import Interval, Measurement
-from misrank.tasks.frozen import Donors, FrozenPrompts
+from misrank.tasks.frozen import Choice, Donors
 
 FEW_PROMPTS = 50  # in a split, below which every result is noisy
 _LITTLE_ROOM = 0.2  # in Q, between the empty circuit and the full one
@@ -15,14 +15,6 @@ _FAR_OVERSHOOT = 1.5  # times the model's own score
 _COMPETENT = 0.6  # of the prompts, on which a model that does a task is right
 
 Relation = Literal["better", "same", "undecided"]
-# What Q counts: the model's choice among the listed answers, any right answer, or its top token.
-Choice = Literal["listed", "right", "top"]
-
-
-def choice_of(prompts: FrozenPrompts) -> Choice:
-    if not prompts.splits["test"].positive.size:
-        return "top"
-    return "right" if prompts.semantic_agreement else "listed"
 
 
 @dataclass(frozen=True)

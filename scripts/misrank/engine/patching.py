@@ -21,6 +21,7 @@ from misrank.models.model import Model
 class Patching:
     """The prompts may be padded, if the model is causal. `positions` count from each one's end."""
 
+    @torch.inference_mode(False)
     @torch.no_grad()
     @full_precision()
     def __init__(

@@ -78,4 +78,5 @@ def core_runs(scorer: Scorer, circuits: Sequence[Circuit]) -> Runs:
 def elsewhere(scorer: Scorer, circuits: Sequence[Circuit], report: Report) -> Elsewhere:
     """`scorer` has another file's prompts, all in the one split `test`."""
     by_place = {str(place): circuit for place, circuit in enumerate(circuits)}
-    return Elsewhere(Runner(scorer, "test").run_with_empty(by_place, report), scorer.prompts.notes)
+    runs = Runner(scorer, "test").run_with_empty(by_place, report)
+    return Elsewhere(runs, scorer.prompts.notes, scorer.prompts.choice)

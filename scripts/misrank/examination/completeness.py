@@ -4,6 +4,7 @@ Where the model copes and the circuit does not, the model has something that the
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +18,15 @@ from misrank.engine.activations import batches
 from misrank.engine.patching import Patching
 from misrank.engine.readout import Reader
 from misrank.examination.random_paths import among
-from misrank.examination.results import TOGETHER, KnockOuts, Runs, in_circuit, in_model, nodes_of
+from misrank.examination.results import (
+    TOGETHER,
+    KnockOuts,
+    Runs,
+    in_circuit,
+    in_model,
+    knocked_sets,
+    nodes_of,
+)
 from misrank.examination.runner import Report, Runner, between, of_edges
 from misrank.scoring.in_memory import Scorer
 from misrank.scoring.outputs import MEASURES, Outputs, by_prompt
@@ -62,6 +71,30 @@ def knock_out(scorer: Scorer, circuit: Circuit, report: Report) -> KnockOuts:
     return KnockOuts(tried, _names(worst), test, added, named)
 
 
+def confirm(
+    scorer: Scorer, circuit: Circuit, knocked: KnockOuts, margin: float, confidence: float
+) -> KnockOuts:
+    """The few validation prompts can hide the worst set, so a pass takes every set on the test."""
+    test = knocked.test
+    tested = knocked_sets(test)
+    gaps = [gap.mean() for nodes in tested for gap in test.gaps(in_model(nodes), in_circuit(nodes))]
+    has_enough_units = (1 - margin) ** (test.units.max() + 1) <= (1 - confidence) / 2
+    if _is_the_model(circuit) or not (has_enough_units and np.all(np.abs(gaps) <= margin)):
+        return knocked
+    nodes = {node.name: node for node in circuit.graph.nodes}
+    others = [
+        [nodes[n] for n in names] for names in knocked_sets(knocked.tried) if names not in tested
+    ]
+    if not others:
+        return knocked
+    runner = Runner(scorer, "test", most=len(scorer.prompts.splits["test"]))
+    return replace(knocked, test=test + KnockedOut(runner, circuit, keep=False).run(others))
+
+
+def _is_the_model(circuit: Circuit) -> bool:
+    return np.array_equal(circuit.mask, circuit.graph.is_edge)
+
+
 class KnockedOut:
     """With `keep`, the model's intact runs are held from one call to the next."""
 
@@ -78,7 +111,7 @@ class KnockedOut:
         graph, names = self.circuit.graph, [in_model(_names(nodes)) for nodes in sets]
         circuits = {in_circuit(_names(nodes)): of_edges(graph, self.mask(nodes)) for nodes in sets}
         runs = self.runner.run(circuits, between(report, 0, 0.3))
-        if np.array_equal(self.circuit.mask, graph.is_edge):  # it is the model
+        if _is_the_model(self.circuit):
             return runs + Runs(names, runs.values, runs.units)
         parts = []
         for rows, patching in self._kept or self._batches():

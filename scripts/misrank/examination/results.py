@@ -16,6 +16,7 @@ Ids = NDArray[np.int64]
 # Names of runs. The others are named after the components that they leave out or add.
 EMPTY, FULL, CIRCUIT, TRIMMED, CORE = "empty", "full", "circuit", "trimmed", "core"
 NOTHING, TOGETHER = "nothing", "together"
+START = "start"  # what a position holds, if that is the BOS
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,16 @@ class KnockOuts:
 
     tried: Runs  # on validation prompts
     worst: Annotated[list[str], "node"]
-    test: Runs  # the worst set, nothing, and the worst set with `named` added `TOGETHER`
+    # Nothing, the worst set, and that with `named` added `TOGETHER`. Every set, if those may pass.
+    test: Runs
     added: Runs  # on the prompts of `tried`: the worst set, and one outside component
     named: Annotated[list[str], "component"]  # those that close the gap most
+
+
+def knocked_sets(runs: Runs) -> list[list[str]]:
+    ending = in_model([]).removeprefix(NOTHING)
+    named = (name.removesuffix(ending) for name in runs.names if name.endswith(ending))
+    return [[] if nodes == NOTHING else nodes.split() for nodes in named]
 
 
 def in_circuit(nodes: list[str]) -> str:
@@ -111,7 +119,7 @@ class TemplateTrace:
     name: str
     tokens: Annotated[list[str], "position"]  # of one of the prompts
     varies: Annotated[Mask, "position"]  # between the prompts
-    holds: Annotated[list[str], "position"]  # `answer`, `wrong answer` or nothing
+    holds: Annotated[list[str], "position"]  # `answer`, `wrong answer`, `START` or nothing
     units: Annotated[Ids, "prompt"]  # among those of all scored prompts
     estimates: Annotated[Floats, "node position"]  # of the score that a patch loses
     effects: Annotated[Floats, "node position prompt"]  # that loss, or NaN where it was not run
@@ -133,6 +141,7 @@ class Elsewhere:
 
     runs: Runs  # the empty circuit, and each circuit by its place among the user's
     notes: Annotated[list[str], "note"]
+    choice: str  # what Q counts there
 
 
 # What is run for each circuit, by the name of its files' folder.

@@ -15,12 +15,12 @@ from misrank.core.padding import PAD, pad
 from misrank.discovery.objectives import objective
 from misrank.engine.activations import batches
 from misrank.engine.patching import Patching
-from misrank.examination.results import TemplateTrace, Traces, nodes_of
+from misrank.examination.results import START, TemplateTrace, Traces, nodes_of
 from misrank.examination.runner import Report
 from misrank.models.tokens import token_texts
 from misrank.scoring.in_memory import Scorer
 from misrank.tasks.frozen import FrozenPrompts, Split
-from misrank.tasks.templates import templates_of
+from misrank.tasks.templates import Templates, one_template, templates_of
 
 MOST_TEMPLATES = 6  # the largest
 PROMPTS = 16  # of each
@@ -50,15 +50,18 @@ def trace(
     circuit: Circuit,
     tokenizer: Tokenizer,
     texts: Mapping[str, list[str]],
-    run_all: bool,
     report: Report,
+    *,
+    run_all: bool,
+    from_file: bool,
 ) -> Traces:
     """Each node is patched at the position with its largest estimate, or with `run_all` at each."""
     prompts, nodes = scorer.prompts, nodes_of(circuit)
     score = "pd" if prompts.semantic_agreement else "ld"
     if not prompts.splits["test"].options.size:
         score = "log_probability"
-    groups, traces = _groups(prompts, texts), []
+    templates = templates_of(prompts, texts) if from_file else one_template(prompts)
+    groups, traces = _groups(prompts, texts, templates), []
     chosen = list(groups.items())[:MOST_TEMPLATES]
     for name, members in chosen:
         traces.append(_trace(scorer, nodes, name, members[:PROMPTS], score, tokenizer, run_all))
@@ -66,9 +69,11 @@ def trace(
     return Traces(score, traces, untraced=len(groups) - len(chosen))
 
 
-def _groups(prompts: FrozenPrompts, texts: Mapping[str, list[str]]) -> dict[str, list[_Prompt]]:
+def _groups(
+    prompts: FrozenPrompts, texts: Mapping[str, list[str]], templates: Templates
+) -> dict[str, list[_Prompt]]:
     """From the largest: prompts of one template and length, with answers in the same places."""
-    templates, units = templates_of(prompts, texts), iter(prompts.units().tolist())
+    units = iter(prompts.units().tolist())
     every = [
         _Prompt(
             tokens=_ids(split.tokens[row]),
@@ -166,11 +171,14 @@ def _trace(
         if node.head is not None:
             attention[index] = _joined([part.patching.attention(node, at) for part in parts]).T
         logit_effects[index] = _joined([p.patching.direct_effect(node, p.answers) for p in parts])
+    holds = list(members[0].holds)
+    if tokens[0, 0] == scorer.model.architecture.bos_token_id:
+        holds[0] = START
     return TemplateTrace(
         name=name,
         tokens=token_texts(tokenizer, members[0].tokens),
         varies=(tokens != tokens[0]).any(0),
-        holds=list(members[0].holds),
+        holds=holds,
         units=np.array([prompt.unit for prompt in members]),
         estimates=estimates,
         effects=effects,

@@ -113,8 +113,7 @@ def _read(model: Model, prompts: Any, donors: Any, options: dict[str, Any]) -> _
         raise MisrankError("Give `donors`, with one for each prompt.")
     if isinstance(prompts, list | tuple | pd.Series):
         return _from_lists(model, list(prompts), list(donors), options)
-    if options:
-        raise MisrankError(f"`{next(iter(options))}` needs prompts that are text, and not ids.")
+    _refuse_for_ids(options)
     tokens, donor_ids = checked_pair(model, prompts, donors)
     return _Prompts(tokens.numpy(), donor_ids.numpy(), range(len(tokens)))
 
@@ -144,10 +143,17 @@ def _from_lists(
                     speller.tokens(row.donor, row.donor_ids, is_chat=row.is_chat),
                 )
             )
+    else:
+        _refuse_for_ids(options)
     checked = [checked_pair(model, *(_as_batch(ids) for ids in pair)) for pair in pairs]
     tokens, donor_ids = (pad([pair[side][0].tolist() for pair in checked]) for side in (0, 1))
     order = lengths(tokens).argsort(kind="stable")
     return _Prompts(tokens[order], donor_ids[order], order.tolist())
+
+
+def _refuse_for_ids(options: dict[str, Any]) -> None:
+    if options:
+        raise MisrankError(f"The argument `{next(iter(options))}` does not go with token ids.")
 
 
 def _as_batch(ids: Any) -> list[Any]:

@@ -15,7 +15,7 @@ from misrank.core.errors import MisrankError
 from misrank.core.inventory import Entry
 from misrank.core.paths import file_names
 from misrank.examination.behaviour import behaviour, core_runs, elsewhere
-from misrank.examination.completeness import knock_out
+from misrank.examination.completeness import confirm, knock_out
 from misrank.examination.minimality import leave_out, trim
 from misrank.examination.tracing import trace
 from misrank.inputs.circuit_files import CircuitChoice
@@ -76,7 +76,7 @@ def examine(
     model: Any, prompts: Any, circuit: Any, *, progress: bool = True, **options: Any
 ) -> ExamineResult:
     """Answer what a reviewer will ask of a circuit, and see what it does. Print the result."""
-    given = circuit.circuit if isinstance(circuit, FindResult) else circuit
+    given = _unwrapped(circuit)
     question = checked_question(Examine, prompts, model=model, circuits=given, **options)
     model = question.model
     choice = CircuitChoice(size=question.size, signed=question.signed, prune=question.prune)
@@ -93,13 +93,22 @@ def examine(
     def examined(entry: Entry) -> Examined:
         own, tokenizer = entry.circuit, inquiry.tokenizer
         left_out = leave_out(scorer, own, question.run_all, bar.stage("Leaving out parts"))
+        knocked = knock_out(scorer, own, bar.stage("Knocking out nodes"))
         return Examined(
             entry=entry,
             left_out=left_out,
             trimming=trim(scorer, own, left_out, question.margin, bar.stage("Trimming")),
             behaviour=behaviour(scorer, own, tokenizer, bar.stage("Measuring")),
-            knock_outs=knock_out(scorer, own, bar.stage("Knocking out nodes")),
-            traces=trace(scorer, own, tokenizer, texts, question.run_all, bar.stage("Tracing")),
+            knock_outs=confirm(scorer, own, knocked, question.margin, question.confidence),
+            traces=trace(
+                scorer,
+                own,
+                tokenizer,
+                texts,
+                bar.stage("Tracing"),
+                run_all=question.run_all,
+                from_file=plan.from_file,
+            ),
         )
 
     with ProgressBar(progress) as bar:
@@ -128,6 +137,12 @@ def examine(
         **inquiry.tables(examination.tables | {"prompt_rows": rows}),
         _text="\n".join(map(whole_text, answers)),
     )
+
+
+def _unwrapped(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return {name: _unwrapped(circuit) for name, circuit in given.items()}
+    return given.circuit if isinstance(given, FindResult) else given
 
 
 def _named_prompts(also: Any) -> dict[str, Any]:

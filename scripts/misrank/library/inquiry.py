@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 from tqdm import tqdm
 
 from misrank.analysis.cells import Row
+from misrank.analysis.tables import TABLES
 from misrank.core.errors import MisrankError
 from misrank.core.padding import PAD
 from misrank.core.paths import workflow_folder
@@ -187,7 +188,8 @@ class Inquiry:
         """Through CSV, so that they have the very columns and types of the command's."""
         tables = {}
         for name, of_table in rows.items():
-            write_table(text := io.StringIO(), [self.plan.labels | row for row in of_table])
+            header = "suite", "task", *TABLES[name].columns
+            write_table(text := io.StringIO(), [self.plan.labels | r for r in of_table], header)
             tables[name] = read_table(io.StringIO(text.getvalue()))
         return tables
 

@@ -194,7 +194,7 @@ class UserTask(TaskOptions):
         if bool(self.prompts) == bool(self.task):
             raise ValueError("needs either `prompts`, a file, or `task`, a built-in task")
         of_a_file = self.seen, self.discovery_share, self.columns, self.answers != "auto", self.chat
-        if self.task and any(of_a_file):
+        if self.task and any(of_a_file) and not self.also:
             raise ValueError(
                 "has `seen`, `discovery_share`, `columns`, `answers` or `chat`, which need a file "
                 "of `prompts`"

@@ -69,7 +69,7 @@ class Question(ConfidenceOption, Decisions, PromptOptions):
                 "Give either `--prompts FILE`, or `--task NAME` for a built-in task."
             )
         reads_a_file = self.seen is not None or self.columns or self.answers != "auto" or self.chat
-        if self.task and reads_a_file:
+        if self.task and reads_a_file and not getattr(self, "also", None):
             raise MisrankError(
                 "`seen`, `columns`, `answers` and `chat` need a file of prompts, not a task."
             )

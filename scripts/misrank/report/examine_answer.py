@@ -36,8 +36,9 @@ def examine_answer(
     opening, later = fitted(sentences)
     looked, tested = scope.split_sizes
     method = (
-        f"Whatever was found by looking was found on {counted(looked, 'validation prompt')}, and "
-        f"is measured here on {counted(tested, 'test prompt')}. Ranges hold at "
+        f"Spare parts, knock-outs and weak templates were found on {looked:,} validation prompts, "
+        f"and are measured on {counted(tested, 'test prompt')}. A single part's figures are from "
+        "the prompts on which it stood out. Ranges hold at "
         f"{100 * scope.confidence:g}% confidence, each by itself."
     )
     notes = [*speaker.notes(), *verdict.notes, *level_notes([verdict.level])]
@@ -104,8 +105,8 @@ def _with_range(value: Interval) -> str:
     return f"{points(value.value)} ({ends(value)})"
 
 
-def _both(gap: Gap) -> str:
-    text = f"{_with_range(gap.q)} points of Q"
+def _both(gap: Gap, first: str = "Q") -> str:
+    text = f"{_with_range(gap.q)} points of {first}"
     return text if math.isnan(gap.kl.value) else f"{text} and {_with_range(gap.kl)} of KL recovered"
 
 
@@ -188,6 +189,9 @@ def _complete(verdict: ExamineVerdict) -> Check:
         )
     if complete.status == "unclear" and not math.isnan(complete.gap.kl.value):
         text += f" In KL recovered, the gap is {_with_range(complete.gap.kl)}."
+    if complete.doubt:
+        nodes, lead = complete.doubt
+        text += f" On the test prompts, knocking out {joined(nodes)} gave {_with_range(lead)}."
     if complete.closed:
         text += (
             f" What it lacks most is {joined(complete.missing)}. Adding that closes "
@@ -225,6 +229,12 @@ def _failures(verdict: ExamineVerdict) -> Check:
 
 def _carries_over(verdict: ExamineVerdict, option: Option) -> Iterator[Check]:
     def text(there: CarriesOver) -> str:
+        if there.by_top_token:
+            return (
+                f"Its {counted(there.prompts, 'prompt')} have another kind of answers, so Q can't "
+                f"be compared. The change from the first prompts is "
+                f"{_both(there.gap, 'having the same top token')}."
+            )
         return (
             f"On its {counted(there.prompts, 'prompt')}, Q is {percent(there.measured.q.value)}. "
             f"The change from the first prompts is {_both(there.gap)}."
@@ -259,7 +269,7 @@ def _parts(verdict: ExamineVerdict) -> Check:
         if node.attends_to is None:
             return f"{text}."
         target = "the answer" if node.attends_to_answer else repr(node.attends_to)
-        return f"{text}, and attends from there to {target}."
+        return f"{text}, and gives {node.attention:.0%} of its attention there to {target}."
 
     sentences = []
     if node := verdict.most_needed:

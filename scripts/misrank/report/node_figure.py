@@ -115,7 +115,7 @@ def _draw_node(
 ) -> None:
     (x, y), (width, height) = place, _BOX
     colour = 1 - strength * (1 - np.array(to_rgb(HELPS if node.effect >= 0 else HURTS)))
-    shape = f"round,pad=0,rounding_size={0.01 if target is None else 0.07}"
+    shape = f"round,pad=0,rounding_size={0.07 if node.name.startswith('a') else 0.01}"
     corner = x - width / 2, y - height / 2
     axes.add_patch(FancyBboxPatch(corner, width, height, shape, fc=tuple(colour), lw=0.6, zorder=2))
     axes.text(x, y + (0.05 if target else 0), node.label, ha="center", va="center", size=TEXT - 1.5)
@@ -128,7 +128,7 @@ def _caption(nodes: int, all_nodes: int, edges: int, all_edges: int) -> str:
     sentences = [
         "A node stands above the token at which replacing its output changes the model most. Its "
         "colour gives that effect, after later nodes have reacted. ▲ and ▼ mark nodes that raise "
-        "or lower the answer's logit directly. An arrow names the token, other than the first, "
+        "or lower the answer's logit directly. An arrow names the token, apart from the start, "
         "that a head attends to most from there. Tokens in italics vary between prompts."
     ]
     if nodes < all_nodes:

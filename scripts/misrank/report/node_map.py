@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from misrank.analysis.cells import Row
+from misrank.examination.results import START
 from misrank.report.labels import METRIC_WORDS
 
 MOST_EDGES = 12  # into a node, and out of it, on the page
+_NOTICEABLE = 0.05  # of a head's attention
 _CLEAR = 0.05  # of the largest direct effect
 
 
@@ -26,7 +28,7 @@ class PlacedNode(NamedTuple):
     layer: int
     position: int
     effect: float  # there
-    attends_to: int | None  # the position, other than the first
+    attends_to: int | None  # the position, other than that of BOS
     direct: int  # 1 if it clearly raises the answer's logit by itself, −1 if it lowers it, or 0
 
     @property
@@ -84,7 +86,7 @@ class NodeMap:
         targets = {}
         if len(self.attention):
             looks = self._on_the_map(self.attention)
-            looks = looks[(looks["position"] > 0) | (looks["from_position"] == 0)]
+            looks = looks[(looks["holds"] != START) & (looks["attention"] >= _NOTICEABLE)]
             by_head = looks.sort_values("attention", kind="stable")
             targets = dict(zip(by_head["node"], by_head["position"], strict=True))
         rows = self._on_the_map(self.positions)
@@ -139,6 +141,8 @@ class NodeMap:
 
 def _token(row: Mapping[Any, Any]) -> Token:
     holds = row["holds"] if isinstance(row["holds"], str) else ""
+    if holds == START:
+        return Token("(start)", varies=False, holds="")
     return Token(shown(row["token"]), bool(row["varies"]), holds)
 
 

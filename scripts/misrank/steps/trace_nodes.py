@@ -8,8 +8,20 @@ from misrank.storage.examinations import write_result
 from misrank.storage.prompts import read_texts
 
 
-def run(job: Job, settings: RunAllSettings) -> None:
+class Settings(RunAllSettings):
+    from_file: bool
+
+
+def run(job: Job, settings: Settings) -> None:
     scorer, (circuit,) = open_scorer(job, settings), circuits_of(job)
     tokenizer, texts = read_tokenizer(job.input("tokenizer")), read_texts(job.input("prompts"))
-    result = trace(scorer, circuit, tokenizer, texts, settings.run_all, progress())
+    result = trace(
+        scorer,
+        circuit,
+        tokenizer,
+        texts,
+        progress(),
+        run_all=settings.run_all,
+        from_file=settings.from_file,
+    )
     write_result(job.outputs["result"], result)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from misrank.analysis.checklist.examination import Checking, Examination, Examined
 from misrank.analysis.checklist.verdict import ExamineVerdict
+from misrank.analysis.tables import TABLES
 from misrank.examination.results import QUESTIONS, Elsewhere, Runs
 from misrank.runtime.job import Job, StepSettings
 from misrank.storage.circuit_export import write_text
@@ -37,7 +38,8 @@ def run(job: Job, settings: Settings) -> None:
         checking=settings.checking,
     )
     for name, rows in examination.tables.items():
-        write_table(job.outputs[name], [settings.labels | row for row in rows])
+        header = "suite", "task", *TABLES[name].columns
+        write_table(job.outputs[name], [settings.labels | row for row in rows], header)
     verdicts = {settings.labels["task"]: examination.verdicts}
     write_verdicts(job.outputs["verdicts"], verdicts, list[ExamineVerdict])
     for place, one in enumerate(examined):

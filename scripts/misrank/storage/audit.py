@@ -226,6 +226,31 @@ def _wrapped(text: str, indent: str) -> list[str]:
     return [indent + line for line in lines]
 
 
+def _of_a_row(lineage: Lineage, table: Path, filters: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """As text, and as further keys of the JSON."""
+    from misrank.storage import audit_cell, audit_row  # pandas is slow to import
+
+    row = audit_row.find_row(table, filters)
+    if table.stem in audit_cell.TABLES:
+        cell = {key: row[key] for key in audit_cell.KEYS if key in row}
+        pairs = audit_cell.pairs_behind(lineage, cell)
+        where = " ".join(f"{key}={value}" for key, value in cell.items())
+        count = f"{(pairs['outcome'] == 'misranked').sum():,} of {len(pairs):,} pairs are misranked"
+        listed = pairs.to_string(index=False) + "\n\n" if len(pairs) else ""
+        return f"{listed}{where}\n{count}.", {"cell": cell, "pairs": pairs.to_dict("records")}
+    cell = {key: value for key, value in row.items() if value == value}  # not the empty ones
+    shown = "\n".join(printable(f"{key}: {value}") for key, value in cell.items())
+    if not (behind := audit_row.rows_behind(lineage, table, row)):
+        return f"{as_text(lineage)}\n\nThose files give the row:\n{shown}", {"cell": cell}
+    about, rows = behind
+    listed = "\n".join(map(printable, rows.to_string(index=False).splitlines()))
+    records = json.loads(rows.to_json(orient="records", double_precision=15))
+    return f"{listed}\n\nThose are {about}, behind the row:\n{shown}", {
+        "cell": cell,
+        "rows": records,
+    }
+
+
 def audit(table: str, filters: Sequence[str] | None, as_json: bool) -> int:
     results, path = locate(table)
     lineage = Lineage(results, path)
@@ -235,15 +260,8 @@ def audit(table: str, filters: Sequence[str] | None, as_json: bool) -> int:
     elif lineage.faults:  # the pairs that are here now may not be the ones that were counted
         text = "The cell's pairs are not listed, since its files don't check out."
     else:
-        from misrank.storage.audit_cell import find_row, pairs_behind  # pandas is slow to import
-
-        cell = find_row(results / path, filters)
-        pairs = pairs_behind(lineage, cell)
-        report |= {"cell": cell, "pairs": pairs.to_dict("records")}
-        where = " ".join(f"{key}={value}" for key, value in cell.items())
-        count = f"{(pairs['outcome'] == 'misranked').sum():,} of {len(pairs):,} pairs are misranked"
-        listed = pairs.to_string(index=False) + "\n\n" if len(pairs) else ""
-        text = f"{listed}{where}\n{count}."
+        text, more = _of_a_row(lineage, results / path, filters)
+        report |= more
     print(json.dumps(report, indent=1) if as_json else f"{text}\n", flush=True)
     print(verdict(lineage), file=sys.stderr if as_json or lineage.faults else sys.stdout)
     return int(bool(lineage.faults))

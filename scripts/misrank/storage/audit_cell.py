@@ -1,6 +1,5 @@
 """The pairs behind one row of a table of cells."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,39 +8,16 @@ import pandas as pd
 from misrank.analysis.pair_tables import sides
 from misrank.analysis.pairs import misranked
 from misrank.core.edits import band_of, swap_count
-from misrank.core.errors import MisrankError, nearest
 from misrank.core.interventions import INTERVENTIONS
 from misrank.core.inventory import GIVEN_POOLS, reference_of
 from misrank.storage.audit import Lineage
 from misrank.storage.circuits import read_entries
 from misrank.storage.pairs import read_bootstrap, read_pairs
 from misrank.storage.scores import read_scores
-from misrank.storage.tables import read_table
 
 TABLES = ("misranking", "misranking_by_band", "discovery_misranking", "deficits", "metric_errors")
-_KEYS = ("suite", "task", "method", "band", "pair_type", "intervention", "metric")
+KEYS = ("suite", "task", "method", "band", "pair_type", "intervention", "metric")
 _OUTCOMES = np.array(["misranked", "correct", "tie in F", "tie in Q", "tie in both"])
-
-
-def find_row(table: Path, filters: Sequence[str]) -> dict[str, str]:
-    """The key of the one row that has all these `COLUMN=VALUE`."""
-    if table.stem not in TABLES:
-        raise MisrankError(f"{table.name} has no cells of pairs. These do: {', '.join(TABLES)}.")
-    rows = read_table(table)
-    keys = [key for key in _KEYS if key in rows]
-    for text in filters:
-        key, is_pair, value = text.partition("=")
-        if not is_pair or key not in keys:
-            raise MisrankError(f"Expected COLUMN=VALUE, not {text!r}. Use {', '.join(keys)}.")
-        value = value.replace("–", "-") if key == "pair_type" else value  # as the summary has it
-        if value not in (there := list(rows[key].unique())):
-            hint = nearest(value, there) or f" There are: {', '.join(there)}."
-            raise MisrankError(f"No such cell has the {key} {value!r}.{hint}")
-        rows = rows[rows[key] == value]
-    if len(rows) != 1:
-        open_ = (f"{key}={'|'.join(rows[key].unique())}" for key in keys if rows[key].nunique() > 1)
-        raise MisrankError(f"That leaves {len(rows)} cells. Choose from: {' '.join(open_)}")
-    return {key: rows[key].iloc[0] for key in keys}
 
 
 def pairs_behind(lineage: Lineage, cell: dict[str, str]) -> pd.DataFrame:

@@ -90,7 +90,8 @@ def put(group: h5py.Group, name: str, values: ArrayLike, axes: str) -> None:
 
 
 def put_texts(group: h5py.Group, name: str, texts: Sequence[str], axis: str) -> None:
-    reserve(group, name, (len(texts),), h5py.string_dtype(), axis)[...] = np.array(texts, object)
+    storable = np.array([text.replace("\0", "␀") for text in texts], object)  # NUL would end one
+    reserve(group, name, (len(texts),), h5py.string_dtype(), axis)[...] = storable
 
 
 def texts(group: h5py.Group, name: str) -> list[str]:

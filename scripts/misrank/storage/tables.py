@@ -1,5 +1,6 @@
 """CSV tables. Floats keep full precision, and a missing value is an empty field."""
 
+import csv
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TextIO
@@ -33,7 +34,10 @@ def write_table(
     table["weights"] = table.pop("weights")
     for column in table.columns.intersection(_NAMES):
         table[column] = table[column].astype(str).str.replace(_FORMULA, r"'\1", regex=True)
-    table.to_csv(path, index=False, lineterminator="\n")
+    has_returns = any(table[c].str.contains("\r").any() for c in table.columns.intersection(_NAMES))
+    # Python's writer leaves a bare carriage return unquoted, and it would end the row.
+    quoting: Any = csv.QUOTE_NONNUMERIC if has_returns else csv.QUOTE_MINIMAL
+    table.to_csv(path, index=False, lineterminator="\n", quoting=quoting)
 
 
 def read_table(path: Path | TextIO) -> pd.DataFrame:

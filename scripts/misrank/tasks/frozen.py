@@ -14,6 +14,8 @@ SCORED_SPLITS: tuple[ScoredSplit, ...] = get_args(ScoredSplit)
 # docs/decisions.md describes them. A file's donor column counts as counterfactuals.
 Donors = Literal["same_split", "rings", "counterfactual"]
 DONORS: tuple[Donors, ...] = get_args(Donors)
+# What Q counts: the model's choice among the listed answers, any right answer, or its top token.
+Choice = Literal["listed", "right", "top"]
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,12 @@ class FrozenPrompts:
     def scored(self) -> list[Split]:
         """A file that was read for curves has all of them in `test`."""
         return [self.splits[name] for name in SCORED_SPLITS if name in self.splits]
+
+    @property
+    def choice(self) -> Choice:
+        if not self.splits["test"].positive.size:
+            return "top"
+        return "right" if self.semantic_agreement else "listed"
 
     def units(self) -> NDArray[np.int64]:
         """[prompt], through all scored splits."""

@@ -50,3 +50,8 @@ def connected_groups(tokens: Ids) -> Ids:
             group[frontier] = count
             count += 1
     return group
+
+
+def one_template(prompts: FrozenPrompts) -> Templates:
+    """That of a built-in task, however little its prompts have in common."""
+    return Templates(np.zeros(len(prompts.units()), np.int64), ["the task's own"])

@@ -22,6 +22,7 @@ _TITLES = {  # by how a rule's name begins
     "leave_out": "leaving out each part",
     "trim": "trimming the circuit",
     "knock_out": "knocking out nodes",
+    "confirm": "knocking out nodes",
     "trace": "seeing what each node does",
     "cache": "running the intact model",
     "score_controls": "measuring necessity",

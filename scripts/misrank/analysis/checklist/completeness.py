@@ -9,7 +9,15 @@ from misrank.analysis.cells import Row
 from misrank.analysis.checklist.estimates import gap, status_of
 from misrank.analysis.checklist.verdict import Complete, Gap
 from misrank.core.circuit import Circuit
-from misrank.examination.results import NOTHING, TOGETHER, KnockOuts, Runs, in_circuit, in_model
+from misrank.examination.results import (
+    NOTHING,
+    TOGETHER,
+    KnockOuts,
+    Runs,
+    in_circuit,
+    in_model,
+    knocked_sets,
+)
 
 
 def complete(circuit: Circuit, knocked: KnockOuts, criteria: DecisionCriteria) -> Complete:
@@ -18,18 +26,31 @@ def complete(circuit: Circuit, knocked: KnockOuts, criteria: DecisionCriteria) -
     test, worst = knocked.test, knocked.worst
     lead = gap(test, in_model(worst), in_circuit(worst), confidence)
     is_the_model = np.array_equal(circuit.mask, circuit.graph.is_edge)
+    tried = knocked_sets(knocked.tried)
+    was_confirmed = len(knocked_sets(test)) == len(tried)
+    leads = {
+        tuple(nodes): gap(test, in_model(nodes), in_circuit(nodes), confidence)
+        for nodes in knocked_sets(test)
+    }
+    doubtful = [
+        nodes
+        for nodes, both in leads.items()
+        if not all(-margin <= each.low <= each.high <= margin for each in both)
+    ]
+    doubt = max(doubtful, key=lambda nodes: abs(leads[nodes].q.value), default=())
     return Complete(
         status=status_of(
-            yes=is_the_model or all(-margin <= each.low <= each.high <= margin for each in lead),
+            yes=is_the_model or (was_confirmed and not doubtful),
             no=lead.q.low > margin or lead.q.high < -margin,
         ),
         is_the_model=is_the_model,
-        sets=len(_sets(knocked.tried)) - 1,
+        sets=len(tried) - 1,
         worst=worst,
         model_q=_q(test, in_model(worst)),
         circuit_q=_q(test, in_circuit(worst)),
         gap=lead,
         unharmed_gap=_q(test, in_model([])) - _q(test, in_circuit([])),
+        doubt=(list(doubt), leads[doubt].q) if doubt and list(doubt) != worst else None,
         missing=knocked.named,
         closed=_closed(test, worst, TOGETHER, confidence).q if knocked.named else None,
     )
@@ -39,7 +60,7 @@ def completeness_rows(knocked: KnockOuts, confidence: float) -> Iterator[Row]:
     """Those of the test prompts come first, and then the largest gaps."""
     for split, runs in (("test", knocked.test), ("validation", knocked.tried)):
         rows = []
-        for nodes in _sets(runs):
+        for nodes in knocked_sets(runs):
             lead = gap(runs, in_model(nodes), in_circuit(nodes), confidence)
             row = {
                 "nodes": " ".join(nodes) or NOTHING,
@@ -71,12 +92,6 @@ def missing_rows(knocked: KnockOuts, confidence: float) -> Iterator[Row]:
     runs = knocked.tried + knocked.added
     rows = [row(runs, name, name, "validation") for name in knocked.added.names[1:]]
     yield from sorted(rows, key=lambda row: -np.nansum([row["q_closed"], row["kl_closed"]]))
-
-
-def _sets(runs: Runs) -> list[list[str]]:
-    ending = in_model([]).removeprefix(NOTHING)
-    named = (name.removesuffix(ending) for name in runs.names if name.endswith(ending))
-    return [[] if nodes == NOTHING else nodes.split() for nodes in named]
 
 
 def _q(runs: Runs, name: str) -> float:

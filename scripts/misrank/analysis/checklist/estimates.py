@@ -22,29 +22,31 @@ def interval(estimate: Estimate, confidence: float, least: float = 0) -> Interva
     return Interval(float(estimate.value) + 0.0, float(low), float(high))  # never −0
 
 
-def mean_interval(by_unit: Floats, confidence: float, is_share: bool = False) -> Interval:
-    """Where all units agree on a share, others may not, so its width is never zero."""
+def mean_interval(by_unit: Floats, confidence: float, most: float = 1) -> Interval:
+    """Where all units agree, others may not, so its width is never zero."""
     units = Units(np.arange(len(by_unit)))
-    if not is_share:
-        return interval(units.mean(by_unit), confidence)
     value, low, high = interval(units.mean(by_unit), confidence, units.unseen(confidence))
-    return Interval(value, float(np.fmax(low, -1)), float(np.fmin(high, 1)))
+    if np.isnan(value):
+        return Interval(value, value, value)
+    return Interval(value, float(np.fmax(low, -most)), float(np.fmin(high, most)))
 
 
 def gap(runs: Runs, first: str, second: str, confidence: float) -> Gap:
     """How far the first is ahead."""
     q, kl = runs.gaps(first, second)
-    return Gap(mean_interval(q, confidence, is_share=True), mean_interval(kl, confidence))
+    return Gap(mean_interval(q, confidence), mean_interval(kl, confidence, most=np.inf))
 
 
-def gap_between(first: Runs, second: Runs, names: tuple[str, str], confidence: float) -> Gap:
-    """The same on prompts that share no unit."""
+def gap_between(
+    first: Runs, second: Runs, names: tuple[str, str], share: str, confidence: float
+) -> Gap:
+    """The same on prompts that share no unit. `share` names the measure that stands for Q."""
     estimates, least = [], 0.0
     for runs, name in zip((first, second), names, strict=True):
         own, empty = runs.by_unit(name), runs.by_unit(EMPTY)["kl"]
         units = Units(np.arange(len(empty)))
         scale = units.mean(empty if np.isfinite(runs.empty_kl) else empty * np.nan)
-        estimates.append((units.mean(own["agreement"]), units.mean(empty - own["kl"]) / scale))
+        estimates.append((units.mean(own[share]), units.mean(empty - own["kl"]) / scale))
         least = max(least, units.unseen(confidence))
     q, kl = (
         interval(a.minus_independent(b), confidence, least) for a, b in zip(*estimates, strict=True)

@@ -33,7 +33,7 @@ from misrank.examination.results import (
     nodes_of,
 )
 from misrank.tasks.frozen import SCORED_SPLITS, FrozenPrompts
-from misrank.tasks.templates import Templates, templates_of
+from misrank.tasks.templates import Templates, one_template, templates_of
 
 _UNKNOWN = Interval(np.nan, np.nan, np.nan)
 
@@ -107,7 +107,7 @@ class Examination:
     def _templates(self) -> Templates:
         if self.checking.from_file:
             return templates_of(self.prompts, self.texts)
-        return Templates(np.zeros(len(self.prompts.units()), np.int64), ["the task's own"])
+        return one_template(self.prompts)
 
     @cached_property
     def _scope(self) -> Scope:
@@ -160,7 +160,7 @@ class Examination:
             complete=completeness.complete(circuit, one.knock_outs, criteria),
             failures=self._failing[place].verdict,
             carries_over=[
-                sufficiency.carries_over(one.runs, there.runs, place, file, criteria)
+                sufficiency.carries_over(one.runs, self._scope.choice, there, place, file, criteria)
                 for file, there in self.elsewhere.items()
             ],
             stable=stable,

@@ -33,7 +33,7 @@ def minimal(
     spare, is_confirmed = len(circuit) - left, all(each <= margin for each in largest)
     return Minimal(
         status=status_of(
-            yes=not spare and all(map(is_needed, circuit.components)),
+            yes=left > 0 and not spare and all(map(is_needed, circuit.components)),
             no=len(live) < len(circuit) or (spare > 0 and is_confirmed),
         ),
         spare=spare,

@@ -11,7 +11,7 @@ from misrank.analysis.measures import Interval
 from misrank.analysis.units import Units
 from misrank.core.graph import Node
 from misrank.core.tolerance import Floats
-from misrank.examination.results import TemplateTrace, Traces
+from misrank.examination.results import START, TemplateTrace, Traces
 
 
 def _intervals(by_prompt: Floats, trace: TemplateTrace, confidence: float) -> list[Interval]:
@@ -73,8 +73,10 @@ def logit_effects(nodes: Sequence[Node], traces: Traces, confidence: float) -> d
 def facts(nodes: Sequence[Node], traces: Traces, name: str, value: Interval) -> NodeFacts:
     """On the largest template."""
     index, trace = [node.name for node in nodes].index(name), traces.templates[0]
-    token = trace.tokens[position := trace.strongest[index]]
-    if nodes[index].head is None or position == 0:
-        return NodeFacts(name, value, token, attends_to=None, attends_to_answer=False)
-    target = 1 + trace.attention[index, 1:].mean(-1).argmax()
-    return NodeFacts(name, value, token, trace.tokens[target], trace.holds[target] == "answer")
+    token = trace.tokens[trace.strongest[index]]
+    if nodes[index].head is None:
+        return NodeFacts(name, value, token)
+    shares = trace.attention[index].mean(-1)
+    target = np.where(np.equal(trace.holds, START), -1, shares).argmax()
+    is_answer = trace.holds[target] == "answer"
+    return NodeFacts(name, value, token, trace.tokens[target], is_answer, float(shares[target]))

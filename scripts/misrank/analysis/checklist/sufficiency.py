@@ -17,17 +17,19 @@ from misrank.analysis.checklist.estimates import (
 )
 from misrank.analysis.checklist.verdict import CarriesOver, Enough, Gap, Needed, Stable
 from misrank.analysis.decisions import unit_means
-from misrank.core.circuit import Circuit
+from misrank.core.circuit import Circuit, pruned
 from misrank.examination.results import (
     CIRCUIT,
     CORE,
     EMPTY,
     FULL,
     Behaviour,
+    Elsewhere,
     Runs,
     core_of,
     of_one_level,
 )
+from misrank.tasks.frozen import Choice
 
 
 class Levels(NamedTuple):
@@ -69,8 +71,7 @@ def needed(behaviour: Behaviour, criteria: DecisionCriteria) -> Needed:
         for without in (behaviour.complement, behaviour.random_complement)
     )
     necessity, beyond_control = (
-        mean_interval(values, criteria.confidence, is_share=True)
-        for values in (lost, lost - control)
+        mean_interval(values, criteria.confidence) for values in (lost, lost - control)
     )
     return Needed(
         status=status_of(
@@ -83,9 +84,15 @@ def needed(behaviour: Behaviour, criteria: DecisionCriteria) -> Needed:
 
 
 def carries_over(
-    here: Runs, there: Runs, place: int, file: str, criteria: DecisionCriteria
+    here: Runs,
+    choice: Choice,
+    elsewhere: Elsewhere,
+    place: int,
+    file: str,
+    criteria: DecisionCriteria,
 ) -> CarriesOver:
-    change = gap_between(there, here, (str(place), CIRCUIT), criteria.confidence)
+    there, share = elsewhere.runs, "agreement" if elsewhere.choice == choice else "top_token"
+    change = gap_between(there, here, (str(place), CIRCUIT), share, criteria.confidence)
     return CarriesOver(
         status=status_of(
             yes=all(each.low >= -criteria.margin for each in change),
@@ -95,6 +102,7 @@ def carries_over(
         prompts=len(there.units),
         measured=measured(there, str(place), criteria.confidence),
         gap=change,
+        by_top_token=share == "top_token",
     )
 
 
@@ -123,11 +131,12 @@ def stable(
     rows = [row for row in overlap_rows(circuits) if name in (row["first"], row["second"])]
     core = core_of(list(circuits.values()))
     loss: Gap = gap(runs, CIRCUIT, CORE, criteria.confidence)
+    is_shared = len(pruned(core)) > 0 and all(r["overlap"] > r["chance_overlap"] for r in rows)
     return Stable(
         status=status_of(
             yes=all(row["overlap"] == 1 for row in rows)
-            or all(each.high <= criteria.margin for each in loss),
-            no=any(each.low > criteria.margin for each in loss),
+            or (is_shared and all(each.high <= criteria.margin for each in loss)),
+            no=not len(pruned(core)) or any(each.low > criteria.margin for each in loss),
         ),
         circuits=len(circuits),
         level=str(core.level),

@@ -63,6 +63,7 @@ class Complete:
     circuit_q: float
     gap: Gap  # the model's lead
     unharmed_gap: float  # in Q, with nothing knocked out
+    doubt: tuple[list[str], Interval] | None  # another set that did not pass, and its gap in Q
     missing: list[str]
     closed: Interval | None  # of the gap in Q, by all of those together
 
@@ -85,6 +86,7 @@ class CarriesOver:
     prompts: int
     measured: Measurement
     gap: Gap  # from the first prompts
+    by_top_token: bool  # in place of Q, which counts something else there
 
 
 @dataclass(frozen=True)
@@ -103,8 +105,9 @@ class NodeFacts(NamedTuple):
     name: str
     value: Interval
     token: str  # at which it matters most
-    attends_to: str | None  # the token, other than the first
-    attends_to_answer: bool
+    attends_to: str | None = None  # the token, other than BOS
+    attends_to_answer: bool = False
+    attention: float = 0
 
 
 @dataclass(frozen=True)
