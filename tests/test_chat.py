@@ -117,3 +117,35 @@ def test_a_template_gets_its_special_tokens_and_one_date_for_ever(chatty):
 def test_a_broken_conversation_is_never_read_as_text(chatty, messages):
     with pytest.raises(MisrankError, match=r"row 1: .*message"):
         read(chatty, conversations(messages))
+
+
+def test_common_slips_with_chat_are_mended_refused_or_noted(chatty):
+    def frame(*turns, **columns):
+        prompts = [[{"role": r, "content": c.format(x)} for r, c in turns] for x in "AB"]
+        return pd.DataFrame({"prompt": prompts, "answer": "red", "wrong_answer": "blue"} | columns)
+
+    usual = frame(("user", "Is {} red?"), ("assistant", "It is"))
+    other_names = frame(("human", "Is {} red?"), ("Assistant", "It is"))
+    assert tokens(read(chatty, other_names)) == tokens(read(chatty, usual))
+    assert not any(
+        "role" in note or "--chat" in note for note in read(chatty, usual).encoding.notes
+    )
+    with pytest.raises(MisrankError, match="already ends in the answer"):
+        read(chatty, frame(("user", "Is {} red?"), ("assistant", "It is red.")))
+    texts = [chatty[1].apply_chat_template(turns, tokenize=False) for turns in usual["prompt"]]
+    with pytest.raises(MisrankError, match="through a chat template already"):
+        read(chatty, usual.assign(prompt=texts), chat=True)
+    for given, note in [
+        (frame(("judge", "Is {} red?")), "The role 'judge'"),
+        (frame(("user", "Is {} red?"), answer=" red"), "at the start of its turn"),
+        (usual.assign(prompt=["A is", "B is"]), "Say `--chat`"),
+    ]:
+        assert note in " ".join(read(chatty, given).encoding.notes)
+
+
+def test_eap_refuses_padded_ids(chatty):
+    _, tokenizer, model, _ = chatty
+    end, texts = tokenizer.convert_tokens_to_ids("<|endoftext|>"), ["a b c d", "e f"]
+    ids = torch.tensor([(row + [end] * 4)[:4] for row in tokenizer(texts).input_ids])
+    with pytest.raises(MisrankError, match="ids are padded"):
+        misrank.eap(model, ids, ids.flip(0), lambda logits, rows: logits[:, 0, 0])

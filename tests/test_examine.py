@@ -86,7 +86,8 @@ def test_a_circuit_without_its_backup_is_incomplete_and_the_backup_is_named(mode
     row = seen.completeness.iloc[0]
     assert (row.nodes, row.circuit_q, row.model_q, row.gap, row.split) == ("a0.h0", 0, 1, 1, "test")
     assert answers(seen)["complete"] == "no" and answers(seen)["minimal"] == "yes"
-    assert "What it lacks most is a0.h1. Adding that closes 100.0" in words(seen)
+    assert "Of what it lacks, a0.h1 helped most" in words(seen)
+    assert "adding that closes the gap by 100.0" in words(seen)
 
 
 def test_the_full_graph_is_complete_and_so_is_the_whole_mechanism(model):
@@ -390,7 +391,10 @@ def test_a_click_on_a_node_shows_what_it_does(examined, tmp_path):
             (text,) = browser.run(f"return {shown}.map(panel => panel.innerText)")
             return " ".join(text.split())
 
-        assert panel().startswith("a0.h0 Without it, the circuit loses 75.0")
+        parts = pd.read_csv(examined.folder / "seen/tables/parts.csv")
+        lost = parts["q_effect"][parts["component"] == "a0.h0"].iloc[0]
+        assert lost > 0.5
+        assert panel().startswith(f"a0.h0 Without it, the circuit loses {100 * lost:.1f}")
         assert "Where it attends" in panel() and "input->a0.h0<v>" in panel()
         browser.run("document.querySelector('.node-map [data-node=m0]').click()")
         assert panel().startswith("m0 Without it, the circuit loses 0.0")

@@ -130,8 +130,8 @@ def test_a_series_stands_for_its_top(model):
         assert (circuit.level, circuit.components) == (level, ("a0.h1",))
     labels = {text.get_text() for text in misrank.draw(scores, size=2).axes[0].texts}
     assert labels == {"input", "m0", "logits"}
-    for size in (None, 4):
-        with pytest.raises(MisrankError, match=r"scores 3 edges. Say how many"):
+    for size, message in ((None, "Say how many"), (4, "which is fewer than 4")):
+        with pytest.raises(MisrankError, match=f"scores 3 edges. {message}"):
             Circuit.load(model, scores, size=size)
 
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from misrank.core.errors import MisrankError
 from misrank.core.graph import INPUT, Graph, Mask, name_list
 from misrank.core.levels import EDGE, HEAD, LEVELS, NODE, Level, level_named
 from misrank.core.seen import Seen
@@ -34,6 +35,7 @@ class Circuit:
         names: its components, such as `a9.h9` and `m0`.
         """
         level = level_named(level)
+        _check_graph(graph)
         kept = np.zeros(level.n_components(graph), dtype=bool)
         kept[[level.place_of(graph, name) for name in name_list(names)]] = True
         return cls(graph, level, kept)
@@ -63,6 +65,7 @@ class Circuit:
         graph: the model's `graph`.
         nodes: their names. For a circuit whose size counts them, see `from_names`.
         """
+        _check_graph(graph)
         mask = np.zeros_like(graph.is_edge)
         mask[[INPUT, *map(graph.source_index, name_list(nodes))]] = True
         return cls(graph, EDGE, mask[graph.is_edge])
@@ -112,6 +115,11 @@ class Circuit:
     @property
     def _key(self) -> tuple[Graph, Level, bytes]:
         return self.graph, self.level, self.kept.tobytes()
+
+
+def _check_graph(graph: object) -> None:
+    if not isinstance(graph, Graph):
+        raise MisrankError(f"Expected a graph, not a {type(graph).__name__}. Give `model.graph`.")
 
 
 def pruned(circuit: Circuit) -> Circuit:

@@ -184,9 +184,15 @@ class Graph:
 
     def _find(self, kind: str, name: str, indices: dict[str, int]) -> int:
         if not isinstance(name, str):  # as a number, 9.10 would be taken for 9.1
-            raise MisrankError(f"A name must be text, and {quoted(name)} is not. Put it in quotes.")
+            raise MisrankError(
+                f"A name must be text, and {quoted(name)} is not. Put it in quotes, as in 'a0.h1'."
+            )
         if (ours := name if name in indices else respelt(name)) not in indices:
             hint = nearest(ours, indices) or f" Names look like {next(iter(indices))!r}."
+            if kind.startswith("head") and "->" in ours:
+                hint = " It is an edge, and a circuit can't mix edges with heads or MLPs."
+            elif kind == "head or MLP" and not nearest(ours, indices):
+                hint = " Names look like 'a0.h0' and 'm0', and count from 0."
             raise MisrankError(f"{quoted(ours)} is not a {kind} of this model ({self}).{hint}")
         return indices[ours]
 

@@ -60,7 +60,7 @@ class Problem:
             shape = list(values.shape) if isinstance(values, Tensor) else type(values).__name__
             raise MisrankError(
                 f"The loss must give a tensor with one value for each of the batch's {len(logits)} "
-                f"prompts, not {shape}."
+                f"prompts, not {shape or 'a single number'}."
             )
         if logits.requires_grad and not values.requires_grad:
             raise MisrankError("The loss has no gradient. Compute it from the logits with torch.")

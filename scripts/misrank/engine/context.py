@@ -62,7 +62,7 @@ class Context:
 
         model: what `load_model` gives.
         tokens: [prompt, position] ids.
-        donors: [prompt, position] ids. If their length is another, they are aligned.
+        donors: [prompt, position] ids. If they have a different length, they are aligned.
         batch_size: the most prompts that run at once.
         """
         tokens, donors = checked_pair(model, tokens, donors)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import takewhile
 from typing import Literal, NamedTuple, get_args
 
@@ -12,7 +13,7 @@ from tokenizers import Tokenizer
 
 from misrank.core.errors import MisrankError
 from misrank.core.wording import listed, quoted
-from misrank.inputs.chat import chat_text
+from misrank.inputs.chat import ROLES, chat_text, ends_in_answer
 from misrank.inputs.layouts import Answers
 from misrank.inputs.prompt_file import Ids, Message, PromptFile, PromptRow, UnusableError
 from misrank.models.architecture import Architecture
@@ -29,6 +30,15 @@ def kind_of(answer: str) -> Kind:
 
 def lacks_a_space(row: PromptRow, answer: str) -> bool:
     return not (answer.startswith(" ") or row.stem != row.prompt)
+
+
+def has_padding(ids: Ids, tokenizer: Tokenizer) -> bool:
+    """One such token at the start may be BOS."""
+    first, second, *_, last = [
+        bool(_PADDING.fullmatch(tokenizer.id_to_token(token) or ""))
+        for token in (*ids[:2], ids[-1], ids[-1])
+    ]
+    return last or (first and second)
 
 
 class AnswerTokens(NamedTuple):
@@ -122,13 +132,40 @@ class Speller:
                 f"The prompts are lists of token ids. Check that they are this model's: row "
                 f"{example.number} reads {quoted(example.prompt)}."
             )
+        is_plain = not any(row.is_chat or self.marker_in(row.prompt) for row in rows)
+        if is_plain and self.architecture.chat_template:
+            notes.append(
+                "The prompts are read as plain text, though the model has a chat template. Say "
+                "`--chat` to make each a user's turn."
+            )
+        roles = {message.role for row in rows for message in row.prompt_messages}
+        if unusual := sorted(roles - ROLES):
+            notes.append(
+                f"The role {quoted(unusual[0])} goes to the chat template as it is. Check that the "
+                "model knows it."
+            )
         return replace(file, rows=rows, notes=notes)
+
+    def marker_in(self, text: str) -> str | None:
+        """A special token of the chat template."""
+        return next((marker for marker in self._markers if marker in text), None)
+
+    @cached_property
+    def _markers(self) -> list[str]:
+        added = (token.content for token in self.tokenizer.get_added_tokens_decoder().values())
+        template = self.architecture.chat_template or ""
+        return [text for text in added if text.strip() and text in template]
 
     def _through_template(self, row: PromptRow) -> PromptRow:
         prompt, donor = row.prompt_messages, row.donor_messages
         if self._chat:
             if row.prompt_ids or row.donor_ids:
                 raise UnusableError("it is a list of token ids. Give text, or leave out `chat`.")
+            if not prompt and (marker := self.marker_in(row.prompt)):
+                raise UnusableError(
+                    f"it has {quoted(marker)}, so it has been through a chat template already. "
+                    "Leave out `chat`."
+                )
             prompt = prompt or (Message("user", row.prompt),)
             donor = donor or ((Message("user", row.donor),) if row.donor.strip() else ())
         if row.donor.strip() and bool(prompt) != bool(donor):
@@ -145,11 +182,7 @@ class Speller:
         )
 
     def _is_padded(self, ids: Ids) -> bool:
-        first, *_, last = is_padding = [
-            bool(_PADDING.fullmatch(self.tokenizer.id_to_token(token) or ""))
-            for token in (*ids[:2], ids[-1])
-        ]
-        return last or (first and is_padding[1]) or ids[-2:] == (0, 0) or ids[:2] == (0, 0)
+        return has_padding(ids, self.tokenizer) or ids[-2:] == (0, 0) or ids[:2] == (0, 0)
 
 
 class AnswerReader:
@@ -195,6 +228,11 @@ class AnswerReader:
             return Options(right=endings[year + 1 :], wrong=endings[: year + 1])
         if not self._file.has_answers:
             return Options()
+        if self._answers == "auto" and ends_in_answer(row.prompt_messages, row.answer):
+            raise UnusableError(
+                "its last turn already ends in the answer, which would be scored a second time. "
+                "End that turn before the answer, or say `--answers as_typed`."
+            )
         sides = [
             [self._spelt(row, text) for text in texts] or [AnswerTokens((i,)) for i in _ids(ids)]
             for texts, ids in _sides(row)
@@ -212,7 +250,7 @@ class AnswerReader:
             raise UnusableError(
                 "a right and a wrong answer would both be scored by the token "
                 f"{self._speller.shown(both.pop())}. Use answers that differ in their first "
-                "token, or that all begin alike and then differ."
+                "token, or that all begin alike and then differ before one of them ends."
             )
         texts = [text for texts, ids in _sides(row) for text in texts or ids]
         for text, answer in zip(texts, answers, strict=True):
@@ -247,6 +285,9 @@ class AnswerReader:
                 "left without": "Answers without a leading space were left without one, since the "
                 f"model finds {quoted(text)} likelier than {quoted(' ' + text)} ({rows}). Type the "
                 "space if you mean one.",
+                "opens a turn": f"The answer {quoted(text)} begins with a space, which a chat "
+                f"model seldom puts at the start of its turn ({rows}). Remove it, unless you mean "
+                "it.",
                 "longer": "Answers of several tokens are scored by their first token, such as "
                 f"{quoted(bare)} by {self._speller.shown(token)} ({rows}).",
                 "shared": "Where a row's answers all begin alike, those tokens were added to its "
@@ -274,6 +315,8 @@ class AnswerReader:
         answer = self._speller.answer(prompt, text)
         if answer.merges:
             remarks.append("merged")
+        if row.is_chat and prompt.endswith("\n") and text.startswith(" "):
+            remarks.append("opens a turn")
         for remark in remarks:
             self._remarked[remark].append((row, text, answer.ids[0]))
         return answer

@@ -1,11 +1,13 @@
 """From a conversation to the text that a chat model reads, through the model's own template."""
 
+import re
 from collections.abc import Sequence
 
 from misrank.core.errors import MisrankError
 from misrank.inputs.prompt_file import Message, UnusableError
 from misrank.models.architecture import Architecture
 
+ROLES = {"system", "developer", "user", "assistant", "tool"}
 # Some templates write today's date, and a result would then change overnight. This is Llama 3's.
 _FIXED_DATE = (
     "{% macro strftime_now(format) %}{{ format | replace('%d', '26') | replace('%m', '07') "
@@ -18,7 +20,7 @@ def chat_text(messages: Sequence[Message], architecture: Architecture) -> str:
     if not (template := architecture.chat_template):
         raise MisrankError(
             "The model has no chat template, so it can't read a conversation. Take a chat model, "
-            "or give plain text without `chat`."
+            "or give plain text and leave out `chat`."
         )
     # It runs a template in Jinja's sandbox, on plain data alone. Importing it takes seconds.
     from jinja2.exceptions import SecurityError, TemplateSyntaxError
@@ -43,6 +45,14 @@ def chat_text(messages: Sequence[Message], architecture: Architecture) -> str:
             f"the model's chat template refuses it ({_cause(error)}). Correct its messages."
         ) from None
     return str(text)
+
+
+def ends_in_answer(messages: Sequence[Message], answers: Sequence[str]) -> bool:
+    """As the last turn of data for fine-tuning does."""
+    if not messages or messages[-1].role != "assistant":
+        return False
+    endings = (rf"(?<!\w){re.escape(answer.strip())}[.!]?\s*$" for answer in answers)
+    return any(re.search(ending, messages[-1].content) for ending in endings)
 
 
 def _cause(error: Exception) -> str:

@@ -28,7 +28,7 @@ from misrank.tasks.registry import SHAPES, TASKS, suite_tasks
 
 _CHECKPOINTS = (".pt", ".pth")
 _GRAPH = re.compile(r'"(nodes|edges)"\s*:\s*\{\s*(\}|"[^"]*"\s*:\s*\{)|"cfg"\s*:\s*\{')
-_LEVEL = re.compile(rf"(?im)^\W*#\s*level\s*:\s*({'|'.join(LEVELS)})s?\b")
+_LEVEL = re.compile(rf"(?i)#\s*level\s*:\s*({'|'.join(LEVELS)})s?\b")
 _SEEN = re.compile(rf'seen"?\s*:\s*"?((?:[0-9a-f]{{{DIGITS}}}\b *)+)')
 
 

@@ -414,7 +414,7 @@ def _record_item(path: Path, where: str, cells: Mapping[str, Any], naming: list[
         if not all(indices) or "-" in str(parts):
             raise MisrankError(
                 f"{path}{where}: {quoted(parts[0])} and {quoted(parts[1])} are no layer and head. "
-                "Correct or remove it."
+                "Correct it. To list MLPs too, name each node in one column `node`, as a3.h4 or m0."
             )
         name = ".".join(index[1] for index in indices if index)
     else:

@@ -240,7 +240,7 @@ def _finish(
         alike = "length and stratum" if any(prompt.stratum for prompt in prompts) else "length"
         notes.append(
             f"{rows} {'was' if is_one else 'were'} left out, since too few other prompts have "
-            f"{'its' if is_one else 'their'} {alike}."
+            f"{'its' if is_one else 'their'} {alike}. Means and drawn donors need those."
         )
     if min(map(len, scored.values())) < 2:
         sizes = " and ".join(f"{len(members)} {name}" for name, members in scored.items())

@@ -22,6 +22,9 @@ MAX_ROWS = 25_000
 _LISTS = ("answer", "wrong_answer", "answer_id", "wrong_answer_id", "choices", "donor_choices")
 _WRAPPER = re.compile(r"\b(?:tensor|array|np\.\w+)\(([^()=]*?)(?:,\s*\w+=[^()]*)?\)")
 _NUMBERS = re.compile(r"\s*(\[[\[\]\d\s,.]*\]|\(\d+,[\d\s,]*\))\s*")
+_ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant"} | {
+    role: role for role in ("system", "user", "assistant")
+}
 
 Columns = Mapping[str, str]  # a user's key for a field. An empty one turns the field off
 Ids = tuple[int, ...]
@@ -275,9 +278,8 @@ def as_messages(key: str, value: Any) -> tuple[Message, ...]:
                 f"each message under `{key}` must have a `role` and a `content`, and nothing "
                 "else. Correct it."
             )
-    return tuple(
-        Message(*(str(_text(part, item[part])) for part in Message._fields)) for item in value
-    )
+    turns = ([str(_text(part, item[part])) for part in Message._fields] for item in value)
+    return tuple(Message(_ROLES.get(role.lower(), role), content) for role, content in turns)
 
 
 def _token_ids(key: str, value: Any) -> Ids:

@@ -21,6 +21,8 @@ _COMMENT = re.compile(r"#(?!N/A\b|DIV/0!|(?:REF|VALUE|NUM|NULL)!|NAME\?).*")
 
 
 def check_file(path: Path) -> None:
+    if path.is_dir():
+        raise MisrankError(f"{path} is a folder, and not a file. Name a file in it.")
     if not path.is_file():
         raise MisrankError(f"{path} is not a file. Check its name.")
 

@@ -22,7 +22,7 @@ from misrank.discovery import eap_ig as integrated
 from misrank.discovery.objectives import objective
 from misrank.discovery.problem import Loss, Problem, Search
 from misrank.engine.context import checked_pair, checked_positions
-from misrank.inputs.answers import Speller
+from misrank.inputs.answers import Speller, has_padding
 from misrank.inputs.prompt_file import read_prompt_file
 from misrank.library.inquiry import Inquiry, checked_question, tokenizer_of
 from misrank.library.series import as_series
@@ -31,10 +31,12 @@ from misrank.plan.questions import Attribute
 from misrank.tasks.frozen import Split
 
 F = TypeVar("F", bound=Callable[..., object])
+_OPTIONS = ("chat", "bos", "answers", "columns")
 _ARGUMENTS = """
 model: what `load_model` gives.
 tokens: the prompts, of any lengths: a prompt file, a DataFrame with its columns, a built-in task's
-    name, or a list of texts or of conversations. Or a [prompt, position] tensor of ids.
+    name, or a list of texts or of conversations. Or a [prompt, position] tensor of ids,
+    without padding.
 donors: one for each prompt, if those are a list or a tensor. Other lengths are aligned.
 loss: `loss(logits, rows)` gets one batch's [prompt, len(positions), vocab] logits, and its prompts'
     places among those given. It returns a value for each prompt. If the prompts have answers, it
@@ -43,6 +45,8 @@ positions: those whose logits the loss gets. The default is the last.
 level: "edge", or "head" or "node" for the sum over each one's outgoing edges.
 batch_size: the most prompts that run at once.
 options: `chat`, `bos`, `answers` and `columns`, as `help(misrank.compare)` explains them.
+
+It gives a pandas Series by name. A positive score means that the donor's signal raises the loss.
 """
 
 
@@ -103,10 +107,15 @@ class _Prompts(NamedTuple):
 def _read(model: Model, prompts: Any, donors: Any, options: dict[str, Any]) -> _Prompts:
     if not isinstance(model, Model):
         raise MisrankError(f"Expected a model from `load_model`, not a {type(model).__name__}.")
+    if unknown := sorted(options.keys() - _OPTIONS):
+        raise MisrankError(
+            f"There is no argument `{unknown[0]}`. The options are {', '.join(_OPTIONS)}."
+        )
     if isinstance(prompts, str | PathLike | pd.DataFrame):
         if donors is not None:
             raise MisrankError(
-                "A table of prompts has its own `donor` column. Give `loss` by name."
+                "A table of prompts has its own `donor` column, and a string is a file's name. "
+                "Give `loss` by name, or put texts in a list."
             )
         return _from_table(Inquiry(checked_question(Attribute, prompts, model=model, **options)))
     if donors is None:
@@ -115,6 +124,7 @@ def _read(model: Model, prompts: Any, donors: Any, options: dict[str, Any]) -> _
         return _from_lists(model, list(prompts), list(donors), options)
     _refuse_for_ids(options)
     tokens, donor_ids = checked_pair(model, prompts, donors)
+    _refuse_padding(model, tokens.tolist())
     return _Prompts(tokens.numpy(), donor_ids.numpy(), range(len(tokens)))
 
 
@@ -146,6 +156,7 @@ def _from_lists(
     else:
         _refuse_for_ids(options)
     checked = [checked_pair(model, *(_as_batch(ids) for ids in pair)) for pair in pairs]
+    _refuse_padding(model, [ids[0].tolist() for ids, _ in checked])
     tokens, donor_ids = (pad([pair[side][0].tolist() for pair in checked]) for side in (0, 1))
     order = lengths(tokens).argsort(kind="stable")
     return _Prompts(tokens[order], donor_ids[order], order.tolist())
@@ -154,6 +165,17 @@ def _from_lists(
 def _refuse_for_ids(options: dict[str, Any]) -> None:
     if options:
         raise MisrankError(f"The argument `{next(iter(options))}` does not go with token ids.")
+
+
+def _refuse_padding(model: Model, rows: list[list[int]]) -> None:
+    """Rows of one length, of which only some begin or end in a filler."""
+    if model.tokenizer_json and len(set(map(len, rows))) == 1:
+        tokenizer = tokenizer_of(model)
+        if len({has_padding(tuple(row), tokenizer) for row in rows}) > 1:
+            raise MisrankError(
+                "Some of the ids are padded, and the padding would be read as part of their "
+                "prompts. Give the texts, or lists of ids without padding."
+            )
 
 
 def _as_batch(ids: Any) -> list[Any]:

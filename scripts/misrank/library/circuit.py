@@ -37,7 +37,7 @@ class Circuit(circuit.Circuit, metaclass=_AnyCircuit):
         model: what `load_model` gives.
         path: any circuit file, a shipped reference such as `ioi`, or a Series of scores.
         size: how many top edges or nodes to take, if there are scores.
-        signed: whether to rank those by score, and not by its magnitude.
+        signed: whether to rank those by signed score, and not by magnitude.
         """
         # Building a circuit needs neither of these.
         from misrank.inputs.circuit_files import CircuitChoice

@@ -24,6 +24,7 @@ def draw(
     scores: Union["pd.Series[float]", Mapping[str, "pd.Series[float]"], None] = None,
     *,
     size: int | None = None,
+    signed: bool = False,
     most_edges: int = MOST_EDGES,
 ) -> Figure:
     """A picture of one circuit, or of the difference between two, as a Matplotlib figure.
@@ -31,16 +32,19 @@ def draw(
     circuits: a circuit, or a dict of one or two by name. A Series of scores will do, with `size`.
     scores: a Series by which to choose and size the edges or nodes, or a dict of them by name.
     size: how many top edges or nodes to take from a Series in `circuits`.
+    signed: whether to rank those by signed score, and not by magnitude.
     most_edges: how many edges to show, at most.
     """
     given = circuits if isinstance(circuits, Mapping) else {"The circuit": circuits}
+    if isinstance(scores, Integral):
+        raise MisrankError(f"Give the size by name, as in `size={scores}`.")
     check_size_argument(size)
     named, ranked = dict(given), {n: s for n, s in given.items() if isinstance(s, pd.Series)}
     if ranked:
         graphs = (circuit.graph for circuit in given.values() if isinstance(circuit, Circuit))
         graph = next(graphs, None) or smallest_graph(pd.concat(ranked.values()))
         for name, series in ranked.items():
-            named[name] = series_entry(graph, series, name, CircuitChoice(size)).circuit
+            named[name] = series_entry(graph, series, name, CircuitChoice(size, signed)).circuit
     valid = [circuit for circuit in named.values() if isinstance(circuit, Circuit)]
     if len(valid) != len(named) or len(valid) > 2 or len({circuit.graph for circuit in valid}) != 1:
         raise MisrankError("Give one Circuit, or a dict with one or two of the same model by name.")

@@ -1,5 +1,6 @@
 """A caller's circuits and prompts, read as the command reads its files."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Mapping
@@ -21,6 +22,7 @@ from misrank.models.model import Model
 from misrank.plan.config import MAX_CIRCUITS
 
 File = str | PathLike[str]
+_NAME = re.compile(r"a\d+\.h\d+|m\d+|.+->.+")
 _EXPECTED = "a Circuit, a Series of scores or a path"
 
 
@@ -78,6 +80,11 @@ def user_entry(model: Model, name: str, given: object, choice: CircuitChoice) ->
     check_size_argument(choice.size)
     if isinstance(given, pd.Series):
         return series_entry(model.graph, given, name, choice)
+    if isinstance(given, str) and _NAME.fullmatch(given) and not Path(given).exists():
+        raise MisrankError(
+            f"{given} is a component, and no file. Make a circuit of such names with "
+            "`misrank.Circuit.from_names(model.graph, level, names)`."
+        )
     if isinstance(given, str | PathLike):
         return read_entry(locate(given), model.architecture, "user", name, choice)
     entry = Entry("user", _checked_circuit(model, name, given), name)

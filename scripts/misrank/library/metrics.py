@@ -58,7 +58,7 @@ class CallersMetrics:
             shape = list(given.shape) if hasattr(given, "shape") else type(given).__name__
             raise MisrankError(
                 f"The metric {name!r} must give one value for each of the batch's {len(logits)} "
-                f"prompts, not {shape}."
+                f"prompts, not {shape or 'a single number'}."
             )
         if not values.isfinite().all():
             raise MisrankError(f"The metric {name!r} gave a value that is not finite. Check it.")

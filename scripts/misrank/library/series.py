@@ -48,11 +48,12 @@ def series_entry(
 ) -> Entry:
     scored = scored_graph(graph, series, name)
     title = f"The Series {name!r}" if name else "The Series"
-    if choice.size is None or choice.size > len(series):
-        raise MisrankError(
-            f"{title} scores {len(series):,} {scored.level}s. Say how many of them to take, as "
-            f"with `size={min(len(series), 200)}`."
-        )
+    scores = f"{title} scores {len(series):,} {scored.level}s"
+    if choice.size is None:
+        size = min(max(1, len(series) // 10), 200)
+        raise MisrankError(f"{scores}. Say how many of them to take, as with `size={size}`.")
+    if choice.size > len(series):
+        raise MisrankError(f"{scores}, which is fewer than {choice.size:,}. Lower `size`.")
     nothing = Circuit(graph, scored.level, np.zeros(len(scored.scores), bool), scored.seen)
     contents = Contents(nothing, np.where(np.isnan(scored.scores), np.inf, scored.scores), [])
     return entry_of(contents, Path(title), "user", name, choice)

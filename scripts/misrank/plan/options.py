@@ -34,7 +34,7 @@ def _margin(value: float) -> float:
 
 class Decisions(Section):
     margin: Annotated[Number, AfterValidator(_margin)] = option(
-        "M", "a gap in Q that counts as none", default=0.02
+        "M", "a gap in Q, or in KL recovered, that counts as none", default=0.02
     )
 
 
@@ -83,7 +83,7 @@ class FindOptions(WantedLevels):
     )
     level: LevelName = option(
         "",
-        "what the circuit is made of: edges, heads with every MLP, or heads and MLPs",
+        "what the circuit is made of: edge, head (with every MLP), or node (heads and MLPs)",
         default="edge",
     )
 
@@ -120,5 +120,5 @@ class CircuitOptions(Section):
         in_python="take this many top edges or nodes from each Series or file of scores",
         default=None,
     )
-    signed: bool = option("", "rank those by score, and not by its magnitude", default=False)
+    signed: bool = option("", "rank those by signed score, and not by magnitude", default=False)
     prune: bool = option("", "drop the edges on no path from input to logits", default=False)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from misrank.analysis.verdict import CompareVerdict
+from misrank.core.levels import HEAD
 from misrank.core.wording import counted, joined
 from misrank.inputs.prompt_file import MAX_ROWS
 from misrank.report.answer import Answer, Option, Table, fitted
@@ -37,7 +38,9 @@ def compare_answer(verdict: CompareVerdict, task: str, model: str, option: Optio
     if scope.is_small:
         sentences.append(few_prompts(scope.split_sizes if scope.from_file else [scope.prompts]))
     if verdict.sizes_differ:
-        sentences.append("Their sizes differ, and the larger can win by that alone.")
+        levels = {facts.level for facts in verdict.circuits.values()}
+        mlps = ", counting every MLP for a list of heads" * (HEAD in levels and len(levels) > 1)
+        sentences.append(f"Their sizes differ, and the larger can win by that alone{mlps}.")
     sentences += advice(standing, verdict.marks, "circuits")
     opening, later = fitted([*sentences, _way_to_decide(verdict, option)])
     return Answer(
@@ -91,6 +94,8 @@ def _measures(verdict: CompareVerdict, speaker: Speaker) -> Table:
         size, random = "", ""
         if facts := verdict.circuits.get(name):
             size, random = counted(facts.size, facts.level), percent(facts.random_q)
+            if facts.level == HEAD and any(f.level != HEAD for f in verdict.circuits.values()):
+                size += " + MLPs"
         rows.append([speaker.titles[name], size, *measure_cells(measured), random])
     rows.append(["empty circuit", "", *measure_cells(scope.empty), ""])
     return Table(rows if verdict.circuits else [[row[0], *row[2:-1]] for row in rows])

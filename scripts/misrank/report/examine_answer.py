@@ -36,7 +36,7 @@ def examine_answer(
     opening, later = fitted(sentences)
     looked, tested = scope.split_sizes
     method = (
-        f"Spare parts, knock-outs and weak templates were found on {looked:,} validation prompts, "
+        f"Spare parts, knock-outs and weak templates were chosen on {looked:,} validation prompts, "
         f"and are measured on {counted(tested, 'test prompt')}. A single part's figures are from "
         "the prompts on which it stood out. Ranges hold at "
         f"{100 * scope.confidence:g}% confidence, each by itself."
@@ -60,7 +60,7 @@ def examine_answer(
             _failures(verdict),
             *_carries_over(verdict, option),
             _stable(verdict),
-            _parts(verdict),
+            *([_parts(verdict)] if verdict.nodes else []),
         ],
         table=_measures(verdict, trimmed),
         remarks=[*filter(None, [later]), f"{speaker.legend()} {method}"],
@@ -79,14 +79,16 @@ def _opening(verdict: ExamineVerdict) -> Iterator[str]:
         statuses["stable"] = verdict.stable.status
     yes, no, unclear = ([word for word, s in statuses.items() if s == each] for each in _WORDS)
     clauses = [f"is {joined(yes)}"] if yes else []
-    if no:
-        clauses.append(f"is not {joined(no, word='or')}")
+    if no:  # a circuit that is not enough is not first praised for something else
+        clauses.insert(0 if "enough" in no else 1, f"is not {joined(no, word='or')}")
     subject = f"{verdict.name}, of {counted(verdict.size, verdict.level)},"
     if clauses:
         yield f"{subject} {', but it '.join(clauses)}."
     if unclear:
         it = "it" if clauses else subject
         yield f"The prompts can't tell whether {it} is {joined(unclear, word='or')}."
+    if not verdict.nodes:
+        yield "It has no head or MLP on a path from the input to the logits."
     if verdict.enough.measured.is_further_than_empty:
         yield (
             f"Its whole output is {times_as_far(verdict.enough.measured)} times as far from the "
@@ -113,7 +115,7 @@ def _both(gap: Gap, first: str = "Q") -> str:
 def _enough(verdict: ExamineVerdict, speaker: Speaker) -> Check:
     enough, prompts = verdict.enough, counted(verdict.scope.prompts, "prompt")
     q, kl = enough.measured.q, enough.measured.kl_recovered
-    text = f"It {speaker.picks} on {percent(q.value)} ({ends(q)}) of {prompts}"
+    text = f"It {speaker.picks} (Q) on {percent(q.value)} ({ends(q)}) of {prompts}"
     if not math.isnan(kl.value):
         text += f", and its KL recovered is {percent(kl.value)} ({ends(kl)})"
     of_the_model = " of the model's Q" if verdict.scope.choice == "right" else ""
@@ -133,6 +135,8 @@ def _needed(verdict: ExamineVerdict) -> Check:
         f"Without it, the model loses {_with_range(needed.necessity)} points of Q. Without a "
         f"random circuit like it, the model loses {points(needed.control)}."
     )
+    if needed.status == "unclear" and 0 < needed.necessity.value <= needed.control:
+        text += " So that loss says nothing about this circuit."
     return Check("Is it needed?", needed.status, _WORDS[needed.status], text)
 
 
@@ -143,13 +147,14 @@ def _minimal(verdict: ExamineVerdict, trimmed: str) -> Check:
         text = f"None of its {size} could go within {margin}, so {trimmed} is the same circuit."
         if minimal.status != "yes":
             text += " But not each of them is shown to matter by more than that."
+        else:
+            text += " Each is shown to matter by more than that."
         return Check("Is it minimal?", minimal.status, _WORDS[minimal.status], text)
     where = "" if minimal.is_confirmed else " on the validation prompts"
-    sentences = [
-        f"{minimal.spare:,} of its {size} can go together{where}, and {trimmed} has the other "
-        f"{verdict.size - minimal.spare:,}."
-    ]
-    at_most = f"at most {points(minimal.largest_q_loss)}"
+    go, left = "go together" if minimal.spare > 1 else "go", verdict.size - minimal.spare
+    rest = f"has the other {left:,}" if left else "is empty"
+    sentences = [f"{minimal.spare:,} of its {size} can {go}{where}, and {trimmed} {rest}."]
+    at_most = points(minimal.largest_q_loss)
     cost = f"{points(minimal.loss.q.value)} points of Q"
     if not math.isnan(minimal.loss.kl.value):
         cost += f" and {points(minimal.loss.kl.value)} of KL recovered"
@@ -157,13 +162,13 @@ def _minimal(verdict: ExamineVerdict, trimmed: str) -> Check:
     if minimal.dead:
         sentences.append(f"Of those that go, {minimal.dead:,} lie on no path to the logits.")
     if minimal.dead < minimal.spare:
-        sentences.append(f"On the test prompts that costs {cost}, and the true cost is {at_most}.")
+        sentences.append(f"On the test prompts that costs {cost}, and it could cost {at_most}.")
         if minimal.is_confirmed:
             sentences.append(f"That is within {margin}.")
         elif minimal.is_too_costly:
             sentences.append(f"That is beyond {margin}, so too much was taken out.")
         else:
-            sentences.append(f"So {margin} is not confirmed.")
+            sentences.append(f"So it is not shown to stay within {margin}.")
     return Check("Is it minimal?", minimal.status, _WORDS[minimal.status], " ".join(sentences))
 
 
@@ -178,10 +183,12 @@ def _complete(verdict: ExamineVerdict) -> Check:
     sets = counted(complete.sets, "set")
     if complete.worst:
         text = (
-            f"Of {sets} of nodes, the worst to knock out of both is {joined(complete.worst)}. Then "
-            f"{qs}. That is {gap}, against {points(complete.unharmed_gap)} with nothing knocked "
-            "out."
+            f"Of {sets} of nodes, knocking {joined(complete.worst)} out of both the model and the "
+            f"circuit separates them most. Then {qs}. That is {gap}, against "
+            f"{points(complete.unharmed_gap)} with nothing knocked out."
         )
+    elif not complete.sets:
+        text = f"It has no node to knock out. As it is, {qs}, which is {gap}."
     else:
         text = (
             f"Knocking any of {sets} of nodes out of both did not widen the gap between it and the "
@@ -194,8 +201,8 @@ def _complete(verdict: ExamineVerdict) -> Check:
         text += f" On the test prompts, knocking out {joined(nodes)} gave {_with_range(lead)}."
     if complete.closed:
         text += (
-            f" What it lacks most is {joined(complete.missing)}. Adding that closes "
-            f"{_with_range(complete.closed)} points of the gap in Q."
+            f" Of what it lacks, {joined(complete.missing)} helped most on the validation prompts. "
+            f"On the test prompts, adding that closes the gap by {_both(complete.closed)}."
         )
     return Check("Is it complete?", complete.status, word, text)
 
@@ -205,12 +212,15 @@ def _failures(verdict: ExamineVerdict) -> Check:
     word = ""
     if failures.template and (gap := failures.template_gap):
         template = quoted(without_bos(failures.template), 80)
-        change = f"it differs from the other templates by {_both(gap)}"
+        lead = f"their lead over the other templates is {_both(gap)}"
         if failures.status == "no":
             word = "On one template."
-            sentences.append(f"On prompts like {template}, {change}.")
+            sentences.append(f"It does worse on prompts like {template}: {lead}.")
         else:
-            sentences.append(f"No template is shown to fail. On the weakest, {template}, {change}.")
+            sentences.append(
+                f"No template is shown to fail. Prompts like {template} looked weakest. On the "
+                f"test prompts, {lead}."
+            )
     elif verdict.scope.templates > 1:
         sentences.append("The templates have too few prompts to be compared.")
     tokens = f"the model says {failures.model_token!r} and the circuit {failures.circuit_token!r}"
@@ -218,10 +228,10 @@ def _failures(verdict: ExamineVerdict) -> Check:
         tokens = f"both still say {failures.model_token!r}"
     prompt = without_bos(failures.worst_prompt)
     prompt = repr(prompt if len(prompt) <= 100 else f"…{prompt[-99:]}")
-    sentences.append(f"It is furthest from the model on {prompt}, where {tokens}.")
+    sentences.append(f"Its KL divergence is largest on {prompt}, where {tokens}.")
     if not math.isnan(failures.tail):
         sentences.append(
-            f"On nine prompts in ten, its KL divergence is at most {failures.tail:z.0%} of the "
+            f"On nine prompts in ten, it is at most {failures.tail:z.0%} of the "
             "empty circuit's mean."
         )
     return Check("Where does it fail?", "no" if word else None, word, " ".join(sentences))
@@ -256,16 +266,17 @@ def _stable(verdict: ExamineVerdict) -> Check:
     )
     average = " on average" if stable.circuits > 2 else ""
     text = (
+        "That takes the circuits as reruns of one search. "
         f"Its overlap with {others} is {percent(stable.overlap)}{average}, where chance gives "
-        f"{percent(stable.by_chance)}. All have {counted(stable.core, stable.level)} in common, "
-        f"and that core falls behind it by {_both(stable.loss)}."
+        f"{percent(stable.by_chance)}. They share a core of {counted(stable.core, stable.level)}, "
+        f"which falls behind this circuit by {_both(stable.loss)}."
     )
     return Check("Is it stable?", stable.status, _WORDS[stable.status], text)
 
 
 def _parts(verdict: ExamineVerdict) -> Check:
     def where(node: NodeFacts) -> str:
-        text = f"It matters most at the token {node.token!r}"
+        text = f"That node matters most at the position of {node.token!r}"
         if node.attends_to is None:
             return f"{text}."
         target = "the answer" if node.attends_to_answer else repr(node.attends_to)
@@ -280,7 +291,8 @@ def _parts(verdict: ExamineVerdict) -> Check:
     if node := verdict.most_raising:
         value, low, high = node.value
         by = f"{value:z.2f}" if math.isnan(low) else f"{value:z.2f} ({low:z.2f} to {high:z.2f})"
-        sentences += [f"{node.name} raises the answer's logit most, by {by}.", where(node)]
+        whose = "the top token's" if verdict.scope.choice == "top" else "the answer's"
+        sentences += [f"{node.name} raises {whose} logit most, by {by}.", where(node)]
     sentences.append("The table `parts` has every node.")
     return Check("What does each part do?", None, "", " ".join(sentences))
 
@@ -290,9 +302,8 @@ def _measures(verdict: ExamineVerdict, trimmed: str) -> Table:
     rows = [(verdict.name, verdict.size, verdict.level, scope.prompts, verdict.enough.measured)]
     if minimal.spare:
         left = verdict.size - minimal.spare
-        rows.append(
-            (trimmed.strip("`"), left, verdict.level, scope.split_sizes[1], minimal.measured)
-        )
+        name = f"{trimmed.strip('`')} (test only)"
+        rows.append((name, left, verdict.level, scope.split_sizes[1], minimal.measured))
     if stable := verdict.stable:
         rows.append(("the core", stable.core, stable.level, scope.prompts, stable.measured))
     rows.append(("empty circuit", 0, verdict.level, scope.prompts, scope.empty))

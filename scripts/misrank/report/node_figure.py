@@ -11,13 +11,15 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Patch
 
+from misrank.analysis.cells import Row
+from misrank.core.wording import counted
 from misrank.report.node_map import NodeMap, PlacedNode
 from misrank.report.style import HELPS, HURTS, TEXT, message_figure
 
 MOST_NODES, MOST_EDGES = 40, 40
 MOST_TOKENS = 24  # with more, those that no node points to are left out
 _BOX, _SLOT = (0.56, 0.25), (0.6, 0.37)  # width and height, in inches
-_NARROW = 0.15  # the column of a token that has no node
+_NARROW = 0.19  # the column of a token that has no node
 _GAP = 0.08  # between columns
 Point = tuple[float, float]
 
@@ -31,11 +33,12 @@ def node_figure(node_map: NodeMap, title: str) -> Figure:
     figure = Figure()
     axes = figure.add_axes((0, 0, 1, 1), frame_on=False)
     places = _lay_out(axes, node_map, nodes)
-    edge_count = _draw_edges(axes, node_map, places)
+    edges = [edge for edge in node_map.edges if {edge["source"], edge["target"]} <= places.keys()]
+    _draw_edges(axes, edges[:MOST_EDGES], places)
     largest = max(abs(node.effect) for node in nodes) or 1
     for node in nodes:
         at = node.attends_to
-        target = None if at is None else f"{at} {node_map.tokens[at].text}"
+        target = None if at is None else f"{node.attention:.0%} to {at}"
         _draw_node(axes, node, places[node.name], np.sqrt(abs(node.effect) / largest), target)
 
     width, height = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
@@ -51,7 +54,7 @@ def node_figure(node_map: NodeMap, title: str) -> Figure:
         fontsize=TEXT,
     )
     figure.text(0.5, 1 + 0.35 / height, title, ha="center", va="bottom", size=TEXT + 2)
-    caption = _caption(len(nodes), len(node_map.nodes), edge_count, len(node_map.edges))
+    caption = _caption(len(nodes), len(node_map.nodes), edges)
     caption = fill(caption, max(70, int(18 * width)))
     figure.text(0.5, -0.85 / height, caption, ha="center", va="top", size=TEXT - 1, color="0.25")
     return figure
@@ -98,16 +101,13 @@ def _lay_out(axes: Axes, node_map: NodeMap, nodes: list[PlacedNode]) -> dict[str
     return places
 
 
-def _draw_edges(axes: Axes, node_map: NodeMap, places: dict[str, Point]) -> int:
-    """The most needed of those between the nodes that are shown. Gives their number."""
-    edges = [edge for edge in node_map.edges if {edge["source"], edge["target"]} <= places.keys()]
-    effects = np.nan_to_num([edge["kl_effect"] for edge in edges[:MOST_EDGES]]).clip(0)
-    for edge, share in zip(edges, np.sqrt(effects / (effects.max(initial=0) or 1)), strict=False):
+def _draw_edges(axes: Axes, edges: list[Row], places: dict[str, Point]) -> None:
+    effects = np.nan_to_num([edge["kl_effect"] for edge in edges]).clip(0)
+    for edge, share in zip(edges, np.sqrt(effects / (effects.max(initial=0) or 1)), strict=True):
         start, end = places[edge["source"]], places[edge["target"]]
         bend = "arc3,rad=0.12"
         look = {"color": "0.45", "alpha": 0.55, "lw": 0.3 + 2.2 * share, "zorder": 1}
         axes.add_patch(FancyArrowPatch(start, end, arrowstyle="-", connectionstyle=bend, **look))
-    return len(effects)
 
 
 def _draw_node(
@@ -120,22 +120,25 @@ def _draw_node(
     axes.add_patch(FancyBboxPatch(corner, width, height, shape, fc=tuple(colour), lw=0.6, zorder=2))
     axes.text(x, y + (0.05 if target else 0), node.label, ha="center", va="center", size=TEXT - 1.5)
     if target:
-        text = target if len(target) <= 10 else f"{target[:9]}…"
-        axes.text(x, y - 0.06, f"→{text}", ha="center", va="center", size=TEXT - 2.5)
+        axes.text(x, y - 0.06, target, ha="center", va="center", size=TEXT - 2.5)
 
 
-def _caption(nodes: int, all_nodes: int, edges: int, all_edges: int) -> str:
+def _caption(nodes: int, all_nodes: int, edges: list[Row]) -> str:
     sentences = [
-        "A node stands above the token at which replacing its output changes the model most. Its "
-        "colour gives that effect, after later nodes have reacted. ▲ and ▼ mark nodes that raise "
-        "or lower the answer's logit directly. An arrow names the token, apart from the start, "
-        "that a head attends to most from there. Tokens in italics vary between prompts."
+        "A node stands above the token at which replacing its output changes the model most. A "
+        "darker node has a larger effect there, after later nodes have reacted. ▲ and ▼ mark nodes "
+        "whose direct effect at the last token raises or lowers the answer's logit. “80% to 4” "
+        "means that a head gives 80% of its attention to position 4, and less to any other but "
+        "the start. Tokens in italics vary between prompts."
     ]
     if nodes < all_nodes:
         sentences.append(f"Shown are the {nodes} most needed of {all_nodes} nodes.")
     if edges:
+        which = f"the {MOST_EDGES} most needed of " * (len(edges) > MOST_EDGES)
         sentences.append(
-            f"Lines are the {edges} most needed edges between them, of {all_edges:,} in all. Some "
-            "widths are estimates."
+            f"Lines run upwards, and are {which}the {counted(len(edges), 'edge')} between these "
+            "nodes. Edges from the input and to the logits are not drawn."
         )
+    if any(edge["basis"] == "estimate" for edge in edges[:MOST_EDGES]):
+        sentences.append("Some widths are estimates.")
     return " ".join(sentences)

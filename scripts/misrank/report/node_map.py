@@ -29,6 +29,7 @@ class PlacedNode(NamedTuple):
     position: int
     effect: float  # there
     attends_to: int | None  # the position, other than that of BOS
+    attention: float  # to that
     direct: int  # 1 if it clearly raises the answer's logit by itself, −1 if it lowers it, or 0
 
     @property
@@ -83,12 +84,13 @@ class NodeMap:
 
     @cached_property
     def nodes(self) -> list[PlacedNode]:
-        targets = {}
+        targets, shares = {}, {}
         if len(self.attention):
             looks = self._on_the_map(self.attention)
             looks = looks[(looks["holds"] != START) & (looks["attention"] >= _NOTICEABLE)]
             by_head = looks.sort_values("attention", kind="stable")
             targets = dict(zip(by_head["node"], by_head["position"], strict=True))
+            shares = dict(zip(by_head["node"], by_head["attention"], strict=True))
         rows = self._on_the_map(self.positions)
         return [
             PlacedNode(
@@ -97,6 +99,7 @@ class NodeMap:
                 position=row["position"],
                 effect=row["effect"],
                 attends_to=targets.get(row["node"]),
+                attention=shares.get(row["node"], 0),
                 direct=self._direct.get(row["node"], 0),
             )
             for row in rows[rows["strongest"]].to_dict("records")

@@ -35,7 +35,7 @@ def summary(answers: Sequence[Answer], more: Sequence[str] = ()) -> str:
     grid = _grid(first.grid)
     most_lines = MOST_LINES + start[1].count("\n")  # a checklist is always shown whole
     points = [*first.notes, *map(_in_brief, others), *more]
-    points += [f"{answer.title}: {note}" for answer in others for note in answer.notes]
+    points += [f"{a.title}: {note}" for a in others for note in a.notes if note not in first.notes]
 
     def text(shown: Sequence[str]) -> str:
         return "\n\n".join(filter(None, [*start, grid, _bullets(shown)]))
@@ -57,7 +57,9 @@ def summary(answers: Sequence[Answer], more: Sequence[str] = ()) -> str:
 
 
 def _in_brief(answer: Answer) -> str:
-    return answer.opening[0] if answer.checklist else f"{answer.title}: {answer.opening[0]}"
+    if answer.checklist:
+        return f"{answer.opening[0]} The report has its whole checklist."
+    return f"{answer.title}: {answer.opening[0]}"
 
 
 def _start(answer: Answer, table: Table | None) -> list[str]:

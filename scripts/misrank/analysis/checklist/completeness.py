@@ -52,7 +52,7 @@ def complete(circuit: Circuit, knocked: KnockOuts, criteria: DecisionCriteria) -
         unharmed_gap=_q(test, in_model([])) - _q(test, in_circuit([])),
         doubt=(list(doubt), leads[doubt].q) if doubt and list(doubt) != worst else None,
         missing=knocked.named,
-        closed=_closed(test, worst, TOGETHER, confidence).q if knocked.named else None,
+        closed=_closed(test, worst, TOGETHER, confidence) if knocked.named else None,
     )
 
 

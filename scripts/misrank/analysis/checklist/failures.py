@@ -35,7 +35,8 @@ class Failing:
         return 0.0 - self._runs.by_prompt(CIRCUIT)["kl"]
 
     def quantiles(self) -> Row:
-        return {name: float(np.quantile(self._kl, share)) for name, share in QUANTILES.items()}
+        own = {name: float(np.quantile(self._kl, share)) for name, share in QUANTILES.items()}
+        return own | {"empty_kl": self._runs.empty_kl}
 
     def worst_rows(self) -> Iterator[Row]:
         behaviour, q = self.behaviour, self._runs.by_prompt(CIRCUIT)["agreement"]

@@ -65,7 +65,7 @@ class Complete:
     unharmed_gap: float  # in Q, with nothing knocked out
     doubt: tuple[list[str], Interval] | None  # another set that did not pass, and its gap in Q
     missing: list[str]
-    closed: Interval | None  # of the gap in Q, by all of those together
+    closed: Gap | None  # by all of those together
 
 
 @dataclass(frozen=True)
