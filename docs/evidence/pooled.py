@@ -22,7 +22,7 @@ from studies import HERE, STUDIES
 
 _POOLS = ["edit", "eap", "eap_ig"]
 _STEPS = ["find_pairs", "bootstrap_pairs", "write_tables", "write_restoration_tables"]
-_STEPS += ["requalify_pairs", "vary_greater_than", "vary_sample_size"]
+_STEPS += ["requalify_pairs", "vary_greater_than", "vary_sample_size", "write_curves"]
 
 
 class Evidence:

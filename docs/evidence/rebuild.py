@@ -15,6 +15,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 
+from cpr import cpr_areas, cpr_curves, cpr_figure
 from misrank.paper.plot import replication_figure
 from misrank.paper.sample_size import sample_size_figure
 from misrank.report.labels import METHOD_TITLES
@@ -45,17 +46,18 @@ def published(evidence: Evidence) -> Iterator[tuple[str, bytes]]:
     yield "docs/replication.png", png(replication_figure(tables["replication"]))
     yield "docs/sample_size.png", png(sample_size_figure(tables["sample_size"]))
     yield "docs/restoration.png", png(restoration_figure(evidence.table("restoration_summary")))
+    curves, areas = cpr_curves(evidence), cpr_areas(evidence)
+    yield "docs/cpr.png", png(cpr_figure(curves, areas))
 
     pages = Environment(loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True)
     pages.filters |= {"percent": lambda x, n=1: f"{100 * x:z.{n}f}%", "count": "{:,.0f}".format}
     pages.filters["points"] = "{:z.1f}".format
     pages.globals |= tables | quoted(evidence, tables)
+    pages.globals |= {"cpr_curves": curves, "cpr_areas": areas}
     pages.globals |= {"studies": STUDIES, "ran": evidence.folders}
     pages.globals["titles"] = METHOD_TITLES | {name: spec.title for name, spec in TASKS.items()}
-    yield (
-        "docs/replication.md",
-        (pages.get_template("replication.md.jinja").render() + "\n").encode(),
-    )
+    for page in ("findings.md", "replication.md"):
+        yield f"docs/{page}", (pages.get_template(f"{page}.jinja").render() + "\n").encode()
     headline, readme = pages.get_template("headline.md.jinja").render(), ROOT / "README.md"
     yield readme.name, _IN_README.sub(lambda _: headline + "\n", readme.read_text("utf-8")).encode()
 
