@@ -125,7 +125,7 @@ def test_common_slips_with_chat_are_mended_refused_or_noted(chatty):
         return pd.DataFrame({"prompt": prompts, "answer": "red", "wrong_answer": "blue"} | columns)
 
     usual = frame(("user", "Is {} red?"), ("assistant", "It is"))
-    other_names = frame(("human", "Is {} red?"), ("Assistant", "It is"))
+    other_names = frame(("human ", "Is {} red?"), ("Assistant", "It is"))
     assert tokens(read(chatty, other_names)) == tokens(read(chatty, usual))
     assert not any(
         "role" in note or "--chat" in note for note in read(chatty, usual).encoding.notes

@@ -279,7 +279,9 @@ def as_messages(key: str, value: Any) -> tuple[Message, ...]:
                 "else. Correct it."
             )
     turns = ([str(_text(part, item[part])) for part in Message._fields] for item in value)
-    return tuple(Message(_ROLES.get(role.lower(), role), content) for role, content in turns)
+    return tuple(
+        Message(_ROLES.get(role.strip().lower(), role), content) for role, content in turns
+    )
 
 
 def _token_ids(key: str, value: Any) -> Ids:
