@@ -109,7 +109,7 @@ def test_a_known_form_is_read(read, contents, size, expected):
         ('{"movers": [[0, 1]], "not_in_circuit": [[1, 2]]}', "'not_in_circuit', which seems"),
         ('{"heads": [[0, 1]], "candidates": [[1, 2]]}', "several circuits or classes"),
         ('{"seed_0": ["0.1"], "seed_1": ["1.2"]}', "several circuits or classes"),
-        ('{"movers": [[1, 2]], "mlps": [0, 1]}', "under 'mlps': 0 in it is no head"),
+        ('{"movers": [[1, 2]], "early": [0, 1]}', "under 'early': 0 in it is no head"),
         ('{"with_backup": ["0.1", "1.2"], "no_backup": ["0.1"]}', "several circuits or classes"),
         ('{"previous": ["0.1"], "current": ["1.2"]}', "several circuits or classes"),
         ('[{"name": "a", "heads": ["0.1"]}, {"name": "b", "heads": ["1.2"]}]', "several circuits"),

@@ -138,7 +138,7 @@ def test_a_heads_attribution_is_the_sum_of_its_edges():
 @pytest.mark.parametrize(
     ("loss", "message"),
     [
-        (lambda logits, rows: logits.sum(), r"each of the batch's 5 prompts, not \[\]"),
+        (lambda logits, rows: logits.sum(), r"each of the batch's 5 prompts, not a single"),
         (lambda logits, rows: logits.detach()[:, 0, 0], "no gradient"),
         (lambda logits, rows: logits[:, 0, 0] / 0, "not finite"),
     ],

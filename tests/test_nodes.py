@@ -1,6 +1,7 @@
 """Circuits of heads and MLPs: their files, MIB's graphs of them, and every question on them."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -156,3 +157,20 @@ def test_every_question_and_method_takes_nodes(tmp_path):
     by_edge, by_node = (misrank.eap(model, rows, level=level) for level in ("edge", "node"))
     sums = by_edge.groupby(lambda edge: edge.partition("->")[0]).sum()
     assert by_node.to_numpy() == pytest.approx(sums[by_node.index].to_numpy())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name movers": [[1, 2]], "induction": ["a0.h1"], "mlps": [0]}',
+        '{"heads": {"0": [1], "1": [2]}, "mlps": [0]}',
+        "layer,0,1,2,mlp\n0,0,1,0,1\n1,0,0,1,0\n",
+        ",h0,h1,h2,MLP\nL0,0,1,0,1\nL1,0,0,1,0\n",
+        "a0.h1  # level: node\nm0\na1.h2\n",
+    ],
+)
+def test_other_layouts_of_heads_and_mlps(tmp_path, text):
+    (path := tmp_path / "nodes.txt").write_text(text)
+    circuit = read_circuit(path, replace(SHAPES["gpt2"], n_layers=2, n_heads=3))
+    assert (circuit.level, set(circuit.components)) == ("node", {"a0.h1", "m0", "a1.h2"})
+    assert level_of(path) == "node"

@@ -264,16 +264,12 @@ def _from_mapping(path: Path, mapping: Mapping[Any, Any]) -> Listing | HeadTable
         heads = zip(filter(None, layers), values, strict=True)
         return Listing(path, [Item("", f"{layer[1]}.{h}") for layer, all_ in heads for h in all_])
 
-    kinds = [_KIND_OF_NODE.fullmatch(words_of(key)) for key in keys]
-    if all(kinds) and any(kind and kind["mlps"] for kind in kinds) and all(map(_is_list, values)):
-        named = {
-            key: [
-                f"m{one}" if kind and kind["mlps"] and str(one).isdecimal() else one
-                for one in members
-            ]
-            for key, kind, members in zip(keys, kinds, values, strict=True)
-        }
-        return replace(_from_classes(path, named), stated_level=NODE)
+    kinds = {key: _KIND_OF_NODE.fullmatch(words_of(key)) for key in keys}
+    mlps = [key for key, kind in kinds.items() if kind and kind["mlps"] and _is_list(mapping[key])]
+    if mlps and all(kind or _A_CLASS.search(words_of(key)) for key, kind in kinds.items()):
+        named = {key: _members(value, key in mlps) for key, value in mapping.items()}
+        if not any(LEFT_OUT.search(words_of(key)) for key in keys):
+            return replace(_from_classes(path, named), stated_level=NODE)
 
     shown = joined([quoted(key, 30) for key in keys], 4)
     if left_out := [key for key in keys if LEFT_OUT.search(words_of(key))]:
@@ -301,6 +297,15 @@ def _from_mapping(path: Path, mapping: Mapping[Any, Any]) -> Listing | HeadTable
     if any(a <= b for a, b in permutations(members, 2)):
         raise several
     return _from_classes(path, mapping)
+
+
+def _members(given: Any, are_mlps: bool) -> Any:
+    """MLPs may be given by their layers, and heads by layer."""
+    if are_mlps:
+        return [f"m{one}" if str(one).isdecimal() else one for one in given]
+    if isinstance(given, dict) and all(map(_are_distinct_numbers, given.values())):
+        return [f"{layer}.{head}" for layer, heads in given.items() for head in heads]
+    return given
 
 
 def _from_classes(path: Path, classes: Mapping[Any, Any]) -> Listing:

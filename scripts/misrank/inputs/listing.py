@@ -118,27 +118,37 @@ class Listing:
 
 @dataclass(frozen=True)
 class HeadTable:
-    """A row for each layer and a column for each head, perhaps with labels."""
+    """A row for each layer and a column for each head, perhaps with labels and the MLPs."""
 
     path: Path
     rows: list[tuple[str, list[str]]]  # where each is, and its cells
-    level: Level = HEAD
+
+    @property
+    def level(self) -> Level:
+        return NODE if re.fullmatch(r"(?i)mlps?", self.rows[0][1][-1]) else HEAD
 
     def contents(self, graph: Graph) -> Contents:
+        level = self.level
         corner, first_label = self.rows[0][1][0], self.rows[-1][1][0]
         by_heads = re.match(r"(?i)h\D*\d*$", first_label) or re.match(r"(?i)heads?$", corner)
         by_heads = by_heads or re.match(r"(?i)l\D*\d+$", self.rows[0][1][-1])
+        is_turned = bool(by_heads) and level == HEAD
         n_rows, n_columns = graph.n_layers, graph.n_heads
-        if by_heads:
+        if is_turned:
             n_rows, n_columns = n_columns, n_rows
-        rows = self._without_labels(n_rows, n_columns)._rows_of(graph, n_rows, n_columns)
+        table = self
+        if level == NODE:  # label it as one more head
+            (where, header), *body = self.rows
+            table = replace(self, rows=[(where, [*header[:-1], str(n_columns)]), *body])
+            n_columns += graph.has_mlps
+        rows = table._without_labels(n_rows, n_columns)._rows_of(graph, n_rows, n_columns)
         values = np.array(list(rows))
-        values = (values.T if by_heads else values).flatten()
+        values = (values.T if is_turned else values).flatten()
         if np.isin(values, (0, 1)).all():
             if not values.any():
                 raise MisrankError(f"{self.path} keeps no head. Mark those to keep with a 1.")
-            return Contents(Circuit(graph, HEAD, values == 1), None, [])
-        return Contents(Circuit(graph, HEAD, np.zeros(len(values), bool)), values, [])
+            return Contents(Circuit(graph, level, values == 1), None, [])
+        return Contents(Circuit(graph, level, np.zeros(len(values), bool)), values, [])
 
     def _without_labels(self, n_rows: int, n_columns: int) -> "HeadTable":
         rows = self.rows
