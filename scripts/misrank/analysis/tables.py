@@ -30,6 +30,10 @@ class TableSpec(NamedTuple):
     rule: str = "write_tables"
     columns: tuple[str, ...] = ()  # that it has even without a row
 
+    @property
+    def header(self) -> tuple[str, ...]:
+        return "suite", "task", *self.columns
+
 
 _VERDICT, _RESTORATION, _CASES = "write_verdicts", "write_restoration_tables", "write_case_tables"
 FOUND = "write_found"  # which runs for `find`, and then writes these tables and no others

@@ -24,6 +24,7 @@ from misrank.examination.results import (
     Runs,
     in_circuit,
     in_model,
+    is_the_model,
     knocked_sets,
     nodes_of,
 )
@@ -65,7 +66,7 @@ def knock_out(scorer: Scorer, circuit: Circuit, report: Report) -> KnockOuts:
     named = _closing_most(tried + added, worst, outside)
     del probe  # it holds activations
 
-    runner = Runner(scorer, "test", most=len(scorer.prompts.splits["test"]))
+    runner = _on_test(scorer)
     test = runner.run_with_empty({TOGETHER: _with(circuit, mask, worst, named)} if named else {})
     test += KnockedOut(runner, circuit, keep=False).run([[], worst] if worst else [[]])
     return KnockOuts(tried, _names(worst), test, added, named)
@@ -79,7 +80,7 @@ def confirm(
     tested = knocked_sets(test)
     gaps = [gap.mean() for nodes in tested for gap in test.gaps(in_model(nodes), in_circuit(nodes))]
     has_enough_units = (1 - margin) ** (test.units.max() + 1) <= (1 - confidence) / 2
-    if _is_the_model(circuit) or not (has_enough_units and np.all(np.abs(gaps) <= margin)):
+    if is_the_model(circuit) or not (has_enough_units and np.all(np.abs(gaps) <= margin)):
         return knocked
     nodes = {node.name: node for node in circuit.graph.nodes}
     others = [
@@ -87,12 +88,13 @@ def confirm(
     ]
     if not others:
         return knocked
-    runner = Runner(scorer, "test", most=len(scorer.prompts.splits["test"]))
-    return replace(knocked, test=test + KnockedOut(runner, circuit, keep=False).run(others))
+    more = KnockedOut(_on_test(scorer), circuit, keep=False).run(others)
+    return replace(knocked, test=test + more)
 
 
-def _is_the_model(circuit: Circuit) -> bool:
-    return np.array_equal(circuit.mask, circuit.graph.is_edge)
+def _on_test(scorer: Scorer) -> Runner:
+    """All the test prompts, each with only its first donor, as the model's patched runs have."""
+    return Runner(scorer, "test", most=len(scorer.prompts.splits["test"]))
 
 
 class KnockedOut:
@@ -111,7 +113,7 @@ class KnockedOut:
         graph, names = self.circuit.graph, [in_model(_names(nodes)) for nodes in sets]
         circuits = {in_circuit(_names(nodes)): of_edges(graph, self.mask(nodes)) for nodes in sets}
         runs = self.runner.run(circuits, between(report, 0, 0.3))
-        if _is_the_model(self.circuit):
+        if is_the_model(self.circuit):
             return runs + Runs(names, runs.values, runs.units)
         parts = []
         for rows, patching in self._kept or self._batches():
@@ -156,13 +158,8 @@ def _names(nodes: NodeSet) -> list[str]:
     return [node.name for node in nodes]
 
 
-def _lead(runs: Runs, first: str, second: str) -> float:
-    """In Q and KL recovered together. Q alone moves in steps too coarse to steer by."""
-    return float(np.nansum([gap.mean() for gap in runs.gaps(first, second)]))
-
-
 def _gap(runs: Runs, nodes: NodeSet) -> float:
-    return abs(_lead(runs, in_model(_names(nodes)), in_circuit(_names(nodes))))
+    return abs(runs.lead(in_model(_names(nodes)), in_circuit(_names(nodes))))
 
 
 def _likeliest_missing(probe: KnockedOut, knocked: NodeSet) -> list[str]:
@@ -205,7 +202,7 @@ def _with(circuit: Circuit, mask: Mask, knocked: NodeSet, components: list[str])
 
 def _closing_most(runs: Runs, knocked: NodeSet, outside: list[str]) -> list[str]:
     model = in_model(_names(knocked))
-    closed = {name: _gap(runs, knocked) - abs(_lead(runs, model, name)) for name in outside}
+    closed = {name: _gap(runs, knocked) - abs(runs.lead(model, name)) for name in outside}
     helpful = sorted((n for n in outside if closed[n] > _LEAST_GAIN), key=lambda n: -closed[n])
     nodes, edges = ([name for name in helpful if ("->" in name) == kind] for kind in (False, True))
     return nodes[:MOST_NAMED] + edges[:MOST_NAMED]

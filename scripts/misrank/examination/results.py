@@ -39,6 +39,10 @@ class Runs:
         a, b = self.by_unit(first), self.by_unit(second)
         return a["agreement"] - b["agreement"], (a["kl"] - b["kl"]) / self.empty_kl
 
+    def lead(self, first: str, second: str) -> float:
+        """In Q and KL recovered together. Q alone moves in steps too coarse to steer by."""
+        return float(np.nansum([gap.mean() for gap in self.gaps(first, second)]))
+
     @property
     def empty_kl(self) -> float:
         kl = -float(self.by_unit(EMPTY)["kl"].mean())
@@ -74,9 +78,8 @@ class LeftOut:
     """The circuit without one node or one edge."""
 
     runs: Runs
-    estimates: Annotated[
-        Floats, "edge"
-    ]  # of the rise in KL, for each live edge of a circuit of edges
+    # Of the rise in KL, for each live edge of a circuit of edges.
+    estimates: Annotated[Floats, "edge"]
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,8 @@ class KnockOuts:
     worst: Annotated[list[str], "node"]
     # Nothing, the worst set, and that with `named` added `TOGETHER`. Every set, if those may pass.
     test: Runs
-    added: Runs  # on the prompts of `tried`: the worst set, and one outside component
+    # On the prompts of `tried`: the empty circuit, and the worst set with each outside component.
+    added: Runs
     named: Annotated[list[str], "component"]  # those that close the gap most
 
 
@@ -158,6 +162,10 @@ def nodes_of(circuit: Circuit) -> list[Node]:
     """Its own heads and MLPs that lie on a path from `input` to `logits`, in the model's order."""
     names = set((circuit if circuit.level.of_nodes else as_nodes(pruned(circuit))).components)
     return [node for node in circuit.graph.nodes if node.name in names]
+
+
+def is_the_model(circuit: Circuit) -> bool:
+    return np.array_equal(circuit.mask, circuit.graph.is_edge)
 
 
 def of_one_level(circuits: Sequence[Circuit]) -> list[Circuit]:

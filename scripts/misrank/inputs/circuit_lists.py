@@ -264,19 +264,17 @@ def _from_mapping(path: Path, mapping: Mapping[Any, Any]) -> Listing | HeadTable
         heads = zip(filter(None, layers), values, strict=True)
         return Listing(path, [Item("", f"{layer[1]}.{h}") for layer, all_ in heads for h in all_])
 
-    kinds = {key: _KIND_OF_NODE.fullmatch(words_of(key)) for key in keys}
-    mlps = [key for key, kind in kinds.items() if kind and kind["mlps"] and _is_list(mapping[key])]
-    if mlps and all(kind or _A_CLASS.search(words_of(key)) for key, kind in kinds.items()):
-        named = {key: _members(value, key in mlps) for key, value in mapping.items()}
-        if not any(LEFT_OUT.search(words_of(key)) for key in keys):
-            return replace(_from_classes(path, named), stated_level=NODE)
-
     shown = joined([quoted(key, 30) for key in keys], 4)
     if left_out := [key for key in keys if LEFT_OUT.search(words_of(key))]:
         raise MisrankError(
             f"{path} has the key {quoted(left_out[0])}, which seems to list what is not in the "
             "circuit. Save the circuit's own list alone."
         )
+    kinds = {key: _KIND_OF_NODE.fullmatch(words_of(key)) for key in keys}
+    mlps = [key for key, kind in kinds.items() if kind and kind["mlps"] and _is_list(mapping[key])]
+    if mlps and all(kind or _A_CLASS.search(words_of(key)) for key, kind in kinds.items()):
+        named = {key: _members(value, key in mlps) for key, value in mapping.items()}
+        return replace(_from_classes(path, named), stated_level=NODE)
     if len(keys) == 1 and words_of(keys[0]) == "classes" and isinstance(values[0], dict):
         return _from_classes(path, values[0])
     if len(keys) == 1 and (_is_list(values[0]) or isinstance(values[0], dict)):

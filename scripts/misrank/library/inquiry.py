@@ -188,8 +188,8 @@ class Inquiry:
         """Through CSV, so that they have the very columns and types of the command's."""
         tables = {}
         for name, of_table in rows.items():
-            header = "suite", "task", *TABLES[name].columns
-            write_table(text := io.StringIO(), [self.plan.labels | r for r in of_table], header)
+            labelled = [self.plan.labels | row for row in of_table]
+            write_table(text := io.StringIO(), labelled, TABLES[name].header)
             tables[name] = read_table(io.StringIO(text.getvalue()))
         return tables
 

@@ -38,8 +38,7 @@ def compare_answer(verdict: CompareVerdict, task: str, model: str, option: Optio
     if scope.is_small:
         sentences.append(few_prompts(scope.split_sizes if scope.from_file else [scope.prompts]))
     if verdict.sizes_differ:
-        levels = {facts.level for facts in verdict.circuits.values()}
-        mlps = ", counting every MLP for a list of heads" * (HEAD in levels and len(levels) > 1)
+        mlps = ", counting every MLP for a list of heads" if _mixes_heads(verdict) else ""
         sentences.append(f"Their sizes differ, and the larger can win by that alone{mlps}.")
     sentences += advice(standing, verdict.marks, "circuits")
     opening, later = fitted([*sentences, _way_to_decide(verdict, option)])
@@ -54,6 +53,12 @@ def compare_answer(verdict: CompareVerdict, task: str, model: str, option: Optio
         notes=[*speaker.notes(), *_notes(verdict, option)],
         details=[*speaker.pair_by_pair("decisions"), *(_details(verdict) if of_circuits else ())],
     )
+
+
+def _mixes_heads(verdict: CompareVerdict) -> bool:
+    """With another level, beside which a count of heads hides their MLPs."""
+    levels = {facts.level for facts in verdict.circuits.values()}
+    return HEAD in levels and len(levels) > 1
 
 
 def _alone(speaker: Speaker) -> list[str]:
@@ -94,7 +99,7 @@ def _measures(verdict: CompareVerdict, speaker: Speaker) -> Table:
         size, random = "", ""
         if facts := verdict.circuits.get(name):
             size, random = counted(facts.size, facts.level), percent(facts.random_q)
-            if facts.level == HEAD and any(f.level != HEAD for f in verdict.circuits.values()):
+            if facts.level == HEAD and _mixes_heads(verdict):
                 size += " + MLPs"
         rows.append([speaker.titles[name], size, *measure_cells(measured), random])
     rows.append(["empty circuit", "", *measure_cells(scope.empty), ""])

@@ -38,8 +38,7 @@ def run(job: Job, settings: Settings) -> None:
         checking=settings.checking,
     )
     for name, rows in examination.tables.items():
-        header = "suite", "task", *TABLES[name].columns
-        write_table(job.outputs[name], [settings.labels | row for row in rows], header)
+        write_table(job.outputs[name], [settings.labels | row for row in rows], TABLES[name].header)
     verdicts = {settings.labels["task"]: examination.verdicts}
     write_verdicts(job.outputs["verdicts"], verdicts, list[ExamineVerdict])
     for place, one in enumerate(examined):

@@ -29,9 +29,8 @@ def run(job: Job, settings: Settings) -> None:
     scored = {task: _scored(job, key, task, findings) for key, task in settings.tasks.items()}
     pictures: dict[str, list[Picture]] = {}
     figures = [path for paths in job.inputs.values() for path in paths if path.suffix == ".png"]
-    if not (
-        findings.found or findings.examined
-    ):  # a drawing of two circuits then says more than that of one
+    if not (findings.found or findings.examined):
+        # A drawing of two circuits then says more than that of one.
         figures.sort(key=lambda path: ".vs." not in path.name)
     for path in figures:
         name = path.relative_to(job.results)

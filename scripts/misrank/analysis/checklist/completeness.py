@@ -16,6 +16,7 @@ from misrank.examination.results import (
     Runs,
     in_circuit,
     in_model,
+    is_the_model,
     knocked_sets,
 )
 
@@ -25,7 +26,7 @@ def complete(circuit: Circuit, knocked: KnockOuts, criteria: DecisionCriteria) -
     confidence, margin = criteria
     test, worst = knocked.test, knocked.worst
     lead = gap(test, in_model(worst), in_circuit(worst), confidence)
-    is_the_model = np.array_equal(circuit.mask, circuit.graph.is_edge)
+    is_whole = is_the_model(circuit)
     tried = knocked_sets(knocked.tried)
     was_confirmed = len(knocked_sets(test)) == len(tried)
     leads = {
@@ -40,10 +41,10 @@ def complete(circuit: Circuit, knocked: KnockOuts, criteria: DecisionCriteria) -
     doubt = max(doubtful, key=lambda nodes: abs(leads[nodes].q.value), default=())
     return Complete(
         status=status_of(
-            yes=is_the_model or (was_confirmed and not doubtful),
+            yes=is_whole or (was_confirmed and not doubtful),
             no=lead.q.low > margin or lead.q.high < -margin,
         ),
-        is_the_model=is_the_model,
+        is_the_model=is_whole,
         sets=len(tried) - 1,
         worst=worst,
         model_q=_q(test, in_model(worst)),
@@ -100,7 +101,6 @@ def _q(runs: Runs, name: str) -> float:
 
 def _closed(runs: Runs, worst: list[str], name: str, confidence: float) -> Gap:
     """How far an addition moves the circuit towards the model, which can also be the worse."""
-    lead = np.nansum([each.mean() for each in runs.gaps(in_model(worst), in_circuit(worst))])
-    if lead < 0:
+    if runs.lead(in_model(worst), in_circuit(worst)) < 0:
         return gap(runs, in_circuit(worst), name, confidence)
     return gap(runs, name, in_circuit(worst), confidence)
