@@ -25,6 +25,7 @@ class EvidenceStudy(NamedTuple):
     pools: list[str]  # that it is the evidence for, at the paper's sizes
     settings: dict[str, Any]
     targets: tuple[str, ...] = ("tables",)  # a file is named within the results
+    searches_of: str = ""  # another study, whose folder it takes over, so that no search runs twice
 
 
 def _found_by(methods: list[str], *tasks: str) -> dict[str, Any]:
@@ -57,6 +58,26 @@ def _curves_on_ioi(methods: list[str], anneal: dict[str, Any]) -> dict[str, Any]
     }
 
 
+def _strong_search(methods: list[str], quarter: bool, on_answers: bool = False) -> dict[str, Any]:
+    """With rings of donors, which decisions need. EAP-IG has its authors' five steps."""
+    per_task = [
+        {
+            "tasks": [task],
+            "size": round(size / 4) if quarter else None,
+            "anneal": {"objective": TASKS[task].attribution_objective if on_answers else "kl"},
+        }
+        for task, size in _REFERENCE_SIZES.items()
+    ]
+    discovery = {"methods": methods, "eap_ig": {"steps": 5}, "per_task": per_task}
+    if on_answers:
+        discovery["seeds"] = list(range(810, 815))
+    return _found_by(methods, *GPT2_TASKS) | {
+        "prompts": {"donors": "rings"},
+        "discovery": discovery,
+    }
+
+
+_REFERENCE_SIZES = {"ioi": 963, "greater_than": 235, "acronym": 8}
 _HALF_OF_THE_EDGES = 16_245  # the largest circuit that MIB scores, short of the whole model
 _TWO_METRICS = {"analysis": {"metrics": ["kl", "agreement"]}}  # the others would not fit in 30 MB
 _GREATER_THAN = {"tasks": ["greater_than"], "restoration": {"pools": []}}
@@ -103,6 +124,28 @@ STUDIES = {
         _GREATER_THAN | {"discovery": {"methods": [], "per_task": []}},
         ("replication/greater_than_samples.csv",),
     ),
+    "anneal": EvidenceStudy(
+        "Anneal, EAP and EAP-IG on GPT-2, at the references' sizes",
+        [],
+        _strong_search(["eap", "eap_ig", "anneal"], quarter=False),
+    ),
+    "anneal_quarter": EvidenceStudy(
+        "The same searches, at a quarter of those sizes",
+        [],
+        _strong_search(["eap", "eap_ig", "anneal"], quarter=True),
+        searches_of="anneal",
+    ),
+    "anneal_answers": EvidenceStudy(
+        "Anneal when it is trained on the task's answers, at the references' sizes",
+        [],
+        _strong_search(["anneal"], quarter=False, on_answers=True),
+    ),
+    "anneal_answers_quarter": EvidenceStudy(
+        "The same searches, at a quarter of those sizes",
+        [],
+        _strong_search(["anneal"], quarter=True, on_answers=True),
+        searches_of="anneal_answers",
+    ),
     "cpr_kl": EvidenceStudy(
         "The size curves of Anneal and EAP-IG on IOI", [], _curves_on_ioi(["anneal", "eap_ig"], {})
     ),
@@ -116,7 +159,7 @@ STUDIES = {
 
 def pack(name: str, results: Path) -> str:
     """GPT-2's scores of all edges take 4 MB a pool. Each circuit has those of its own edges."""
-    vectors = (results.glob(f"tasks/{task}/discovery/eap*/*.h5") for task in GPT2_TASKS[:2])
+    vectors = (results.glob(f"tasks/{task}/discovery/[ae]*/*.h5") for task in GPT2_TASKS[:2])
     without = {str(path.relative_to(results)) for paths in vectors for path in paths}
     return archive(results, HERE / f"{name}.zip", without)
 
@@ -124,7 +167,8 @@ def pack(name: str, results: Path) -> str:
 def main(name: str = "", *arguments: str) -> None:
     if name not in STUDIES:
         sys.exit(f"Name a study, as in `make study NAME=gpt2`. There are: {', '.join(STUDIES)}.")
-    study, results = STUDIES[name], Path(f"results-{name}")
+    study = STUDIES[name]
+    results = Path(f"results-{study.searches_of or name}")
     targets = [str(results / target) if "/" in target else target for target in study.targets]
     os.chdir(ROOT)
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
