@@ -13,7 +13,7 @@ import dense
 import misrank
 from misrank import Circuit, Context, MisrankError
 from misrank.core.graph import Graph
-from misrank.core.levels import EDGE, HEAD
+from misrank.core.levels import EDGE, HEAD, NODE
 from misrank.discovery import acdc, eap, edge_sp, objectives
 from misrank.discovery.objectives import kl_from_intact, objective
 from misrank.discovery.problem import Problem
@@ -21,6 +21,7 @@ from misrank.discovery.record import Record, extract
 from misrank.engine import trials
 from misrank.engine.attribution import attribute
 from misrank.engine.gated import GatedNetwork
+from misrank.engine.gated_nodes import GatedNodes
 from misrank.engine.suffixes import suffixes
 from misrank.engine.transformer import Mlp
 from misrank.scoring.metrics import METRICS
@@ -260,6 +261,25 @@ def test_gates_at_0_and_1_give_the_engines_logits(family, device):
         )
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_gate_on_a_node_acts_as_that_gate_on_each_of_its_edges(family, device):
+    model, rng = make_model(family).to(torch.float64, device), np.random.default_rng(5)
+    graph, parts = model.graph, suffixes(model, *prompts(5), [1, 3])
+    layers = NODE.groups(graph)
+    for is_candidate in (layers >= 0, layers != 1):
+        gates = NODE.on_edges(graph, rng.random(len(layers)) * is_candidate)
+        nodes, edges = (kind(model, gates > 0) for kind in (GatedNodes, GatedNetwork))
+        torch.testing.assert_close(nodes.logits(parts, gates), edges.logits(parts, gates))
+        found, expected = (
+            NODE.sum_edges(
+                graph, each.gradient(parts, gates, lambda x: x.sin().sum())[1].cpu().numpy()
+            )
+            for each in (nodes, edges)
+        )
+        assert found == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("level", [EDGE, HEAD])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_edge_sp_takes_the_steps_of_plain_autograd(family, level):
@@ -317,8 +337,9 @@ def test_a_search_on_mixed_lengths_sees_no_padding(search, settings):
 
 def test_gradient_passes_make_no_tensor_on_the_wrong_device():
     model, (tokens, donors) = make_model("llama").to(torch.float32, "meta"), prompts()
-    network, gates = GatedNetwork(model, model.graph.is_edge), model.graph.is_edge.astype(float)
-    assert network.gradient(suffixes(model, tokens, donors, [4]), gates, torch.sum)[1].is_meta
+    gates, parts = model.graph.is_edge.astype(float), suffixes(model, tokens, donors, [4])
+    for kind in (GatedNetwork, GatedNodes):
+        assert kind(model, gates > 0).gradient(parts, gates, torch.sum)[1].is_meta
     assert attribute(model, tokens, donors, [4], torch.sum, [0.0, 0.5]).is_meta
 
 

@@ -13,6 +13,7 @@ from misrank.core.graph import Mask
 from misrank.discovery.problem import Loss, Problem, finite
 from misrank.engine.activations import KEEP_BYTES, room_to_keep
 from misrank.engine.gated import GatedNetwork
+from misrank.engine.gated_nodes import GatedNodes
 from misrank.engine.suffixes import Suffix, suffixes
 
 
@@ -31,7 +32,7 @@ class GateGradients:
             self._kept += more
         # A row holds a vector for each source and receiver, as a position does in those batches.
         self._most_rows = max(batch.tokens.numel() for batch in self._batches)
-        self._network: GatedNetwork | None = None
+        self._network: GatedNetwork | GatedNodes | None = None
         self._candidates = np.zeros(0, bool)
 
     def __call__(
@@ -69,11 +70,12 @@ class GateGradients:
             total += float(finite(problem.total_loss(batch, logits, torch.tensor(rows))))
         return total / len(prompts)
 
-    def _network_of(self, candidates: Mask) -> GatedNetwork:
+    def _network_of(self, candidates: Mask) -> GatedNetwork | GatedNodes:
         if self._network is None or not np.array_equal(candidates, self._candidates):
             model, level = self._problem.model, self._problem.level
             self._network = None  # before the next takes as much memory
-            self._network = GatedNetwork(model, level.on_edges(model.graph, candidates))
+            kind = GatedNodes if level.of_nodes else GatedNetwork
+            self._network = kind(model, level.on_edges(model.graph, candidates))
             self._candidates = candidates.copy()
         return self._network
 

@@ -205,20 +205,16 @@ class _Run:
             by_cell[sources, some] = self._deltas[sources].flatten(1) @ at_sums.T
 
     def _heads(self, layer: _Layer, taped: bool) -> Backward:
-        batch, norm, count = self._batch, layer.attention.norm, len(layer.heads)
+        batch, norm = self._batch, layer.attention.norm
         x = self._reads[layer.head_receivers]  # [3·head, row, d]
         projected, inverse_scale = products(x, layer.qkv.mT), x.new_ones(())
         if norm.kind != "none":
             squares = torch.linalg.vector_norm(x, dim=-1, keepdim=True).square_()
             inverse_scale = squares.div_(x.shape[-1]).add_(norm.eps).rsqrt_()
         qkv = torch.addcmul(layer.qkv_constant, projected, inverse_scale).requires_grad_(taped)
-        before = batch.before[layer.index].index_select(1, layer.heads).flatten(0, 1)
+        before = batch.before[layer.index].index_select(1, layer.heads)
         with torch.enable_grad():
-            q, keys_values = qkv.split([count, 2 * count])
-            keys_values = before.index_copy(1, batch.cell_of, keys_values)
-            k, v = keys_values.view(2, count, len(batch.padding), -1, q.shape[-1])
-            z = layer.attention.attend(batch.rows.spread(q, 1), k, v, batch.rows, batch.padding)
-            z = batch.rows.gather(z, 1)  # [head, row, d_head]
+            z = batch.attend(layer.attention, before, qkv)
         donor = self._of_layer(batch.z, layer).index_select(0, layer.heads)
         products(z - donor, layer.out, out=self._deltas[layer.head_sources])
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from misrank.engine.donors import AlignedDonors
 from misrank.engine.linear import full_precision
 from misrank.engine.rows import Span
-from misrank.engine.transformer import network_of
+from misrank.engine.transformer import Attention, network_of
 from misrank.models.memory import LARGEST_BATCH
 from misrank.models.model import Model
 
@@ -85,6 +85,15 @@ class Frame:
     rows: Span
     padding: Tensor  # [prompt, 1, position]: what hides the positions before a prompt begins
     scored: Tensor  # [prompt, scored position]: rows
+
+    def attend(self, attention: Attention, before: Tensor, qkv: Tensor) -> Tensor:
+        """z, [head, row, d_head], from [3·head, row, d_head] and those heads' part of `before`."""
+        count = len(qkv) // 3
+        q, keys_values = qkv.split([count, 2 * count])
+        keys_values = before.flatten(0, 1).index_copy(1, self.cell_of, keys_values)
+        k, v = keys_values.view(2, count, len(self.padding), -1, q.shape[-1])
+        z = attention.attend(self.rows.spread(q, 1), k, v, self.rows, self.padding)
+        return self.rows.gather(z, 1)
 
 
 def frame(parts: Sequence[Suffix]) -> Frame:
