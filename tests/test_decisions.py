@@ -8,12 +8,13 @@ import pytest
 
 import misrank
 from misrank import Circuit, MisrankError
-from misrank.analysis.decisions import contests, undecided_pairs
+from misrank.analysis.decisions import contests, look, undecided_pairs
 from misrank.core.graph import Graph
 from misrank.core.inventory import Entry
+from misrank.core.padding import pad
 from misrank.scoring.extra_samples import ExtraPrompts, score_extra_samples
-from misrank.scoring.scores import Scores
-from misrank.tasks.frozen import Split, ring_donors
+from misrank.scoring.scores import Sample, Scores
+from misrank.tasks.frozen import Split, joint_units, ring_donors
 from misrank.tasks.splits import Dealer
 from worlds import CRITERIA, Numbers, World
 
@@ -108,6 +109,24 @@ def test_the_advised_rows_mostly_decide_and_a_third_of_them_mostly_do_not():
         for part in (3, 1)
     )
     assert few < 0.6 and advised >= 0.7
+
+
+def test_rows_that_swap_prompt_and_donor_are_one_unit_in_any_split():
+    def split(rows):
+        prompts, donors = zip(*rows, strict=True)
+        places = np.arange(len(rows))
+        return Split(pad([*prompts, *donors]), places[None] + len(rows), 0 * places, None, None)
+
+    a, b, c, d, e = (1, 2), (3, 4), (5, 6), (7, 8, 9), (1, 3)
+    validation, test = split([(a, b), (c, e), (b, a)]), split([(d, a), (e, c)])
+    assert validation.units("counterfactual").tolist() == [0, 1, 0]
+    assert joint_units([validation, test], "counterfactual").tolist() == [0, 1, 0, 2, 1]
+    parts = (
+        Sample(validation, {"agreement": np.array([[1.0, 0, 1]])}),
+        Sample(test, {"agreement": np.array([[0.0, 1]])}),
+    )
+    units, prompts = look(parts, "counterfactual")
+    assert (units.tolist(), prompts) == ([[1, 0.5, 0]], 5)
 
 
 def test_rings_are_closed_and_a_remainder_joins_the_last():

@@ -44,8 +44,9 @@ def looks(parts: Mapping[str, Sample], donors: Donors, measure: str = "agreement
 
 def look(parts: Iterable[Sample], donors: Donors, measure: str = "agreement") -> Look:
     parts = list(parts)
-    units = [unit_means(part.measures[measure], part.split.units(donors)) for part in parts]
-    return Look(np.concatenate(units, axis=1), sum(len(part.split) for part in parts))
+    values = np.concatenate([part.measures[measure] for part in parts], axis=1)
+    unit = joint_units([part.split for part in parts], donors)
+    return Look(unit_means(values, unit), len(unit))
 
 
 def unit_means(values: Floats, unit: np.ndarray) -> Floats:

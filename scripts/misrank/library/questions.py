@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -36,7 +35,7 @@ from misrank.scoring.metrics import available
 from misrank.scoring.run_sweep import sweep
 from misrank.scoring.scores import Samples
 from misrank.scoring.splits import CachedSplit
-from misrank.tasks.frozen import SCORED_SPLITS
+from misrank.tasks.frozen import SCORED_SPLITS, joint_units
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +142,7 @@ def _prompt_table(inquiry: Inquiry, compared: Comparison) -> pd.DataFrame:
     bos = inquiry.model.architecture.starting(inquiry.plan.bos).bos_token_id
     parts = samples[frozen.donors]
     frames = []
-    n_units = 0
+    units = iter(joint_units([part.split for part in parts.values()], frozen.donors))
     for name, split in ({name: part.split for name, part in parts.items()} | frozen.splits).items():
         ids = [row[row != PAD][int(row[0] == bos) :].tolist() for row in split.tokens]
         frame = pd.DataFrame(
@@ -151,8 +150,7 @@ def _prompt_table(inquiry: Inquiry, compared: Comparison) -> pd.DataFrame:
         )
         frame["split"] = f"block {name}" if name in parts and name not in SCORED_SPLITS else name
         if name in parts:
-            frame["unit"] = n_units + split.units(frozen.donors)
-            n_units = int(np.max(frame["unit"])) + 1
+            frame["unit"] = list(islice(units, len(split)))
             for title, circuit in users_circuits(compared.entries).items():
                 row = compared.scores.circuits.index(circuit.identity)
                 frame = frame.assign(**{f"q_{title}": parts[name].measures["agreement"][row]})

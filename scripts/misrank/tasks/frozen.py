@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from misrank.core.padding import PAD
 from misrank.core.seen import Seen
 
 ScoredSplit = Literal["validation", "test"]
@@ -37,7 +39,7 @@ class Split:
     def units(self, donors: Donors) -> NDArray[np.int64]:
         """[prompt]: its independent unit, counted from 0. Prompts that share donors are in one."""
         if donors == "counterfactual":
-            return np.arange(len(self))
+            return _row_units([self])
         # The first draw goes round each ring, so its smallest member names it.
         ring, ahead = np.arange(len(self)), self.donors[0]
         for _ in range(len(self).bit_length()):
@@ -64,10 +66,24 @@ class Split:
 
 def joint_units(splits: Iterable[Split], donors: Donors) -> NDArray[np.int64]:
     """[prompt], through several splits."""
+    if donors == "counterfactual":
+        return _row_units(splits)
     units = np.empty(0, np.int64)
     for split in splits:
         units = np.append(units, units.max(initial=-1) + 1 + split.units(donors))
     return units
+
+
+def _row_units(splits: Iterable[Split]) -> NDArray[np.int64]:
+    """Each prompt with its donor is a unit, which also holds the row that swaps the two."""
+    unit_of: dict[tuple[bytes, bytes], int] = {}
+    units, new = [], count()
+    for split in splits:
+        texts = [row[row != PAD].tobytes() for row in split.sequences]
+        for prompt, donor in zip(texts, (texts[at] for at in split.donors[0]), strict=False):
+            units.append(unit_of.pop((donor, prompt)) if (donor, prompt) in unit_of else next(new))
+            unit_of[prompt, donor] = units[-1]
+    return np.array(units, np.int64)
 
 
 def ring_donors(strata: NDArray[np.int64], draws: int) -> NDArray[np.int64]:
