@@ -7,7 +7,6 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from misrank.report.style import METHOD_STYLES, MISRANKED, TEXT, add_legend, new_figure, tidy
-from misrank.storage.tables import read_table
 from pooled import Evidence
 
 
@@ -34,7 +33,7 @@ _PANELS = {
 def _rows(evidence: Evidence, table: str) -> pd.DataFrame:
     """Of the logit difference, which is MIB's metric."""
     by_search = {
-        title: read_table(evidence.folders[search.study] / f"tables/{table}.csv").query(
+        title: evidence.table_of(search.study, table).query(
             f"name == '{search.method}' and metric == 'ld'"
         )
         for title, search in SEARCHES.items()

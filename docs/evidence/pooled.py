@@ -44,6 +44,9 @@ class Evidence:
         )
         return pd.concat(map(read_table, paths), ignore_index=True)
 
+    def table_of(self, name: str, table: str) -> pd.DataFrame:
+        return read_table(self.folders[name] / f"tables/{table}.csv")
+
     def settings(self, name: str) -> Settings:
         return Settings(**Ledger(self.folders[name]).record("tables/misranking.csv")["settings"])
 
@@ -84,7 +87,7 @@ class Evidence:
         """At the paper's sizes. Each pool's rows are from the study that is its evidence."""
         parts = []
         for name in self.names():
-            rows = read_table(self.folders[name] / f"tables/{table}.csv")
+            rows = self.table_of(name, table)
             parts.append(
                 rows[rows["method"].isin(STUDIES[name].pools)] if "method" in rows else rows
             )

@@ -26,6 +26,7 @@ from misrank.tasks.registry import TASKS
 from misrank.workflow.recompute import matches
 from pooled import Evidence
 from quoted import quoted
+from strong_search import contest_figure, contests, misrankings
 from studies import HERE, ROOT, STUDIES
 
 _IN_README = re.compile("(?<=<!-- make evidence -->\n).*(?=<!-- end -->)", re.DOTALL)
@@ -48,15 +49,20 @@ def published(evidence: Evidence) -> Iterator[tuple[str, bytes]]:
     yield "docs/restoration.png", png(restoration_figure(evidence.table("restoration_summary")))
     curves, areas = cpr_curves(evidence), cpr_areas(evidence)
     yield "docs/cpr.png", png(cpr_figure(curves, areas))
+    standings, wins = contests(evidence)
+    yield "docs/strong_search.png", png(contest_figure(standings))
 
     pages = Environment(loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True)
     pages.filters |= {"percent": lambda x, n=1: f"{100 * x:z.{n}f}%", "count": "{:,.0f}".format}
     pages.filters["points"] = "{:z.1f}".format
     pages.globals |= tables | quoted(evidence, tables)
     pages.globals |= {"cpr_curves": curves, "cpr_areas": areas}
+    pages.globals |= {"standings": standings, "wins": wins, "of_anneal": misrankings(evidence)}
+    pages.globals["table_of"] = evidence.table_of
     pages.globals |= {"studies": STUDIES, "ran": evidence.folders}
+    pages.globals["levels"] = {name: spec.level for name, spec in TASKS.items()}
     pages.globals["titles"] = METHOD_TITLES | {name: spec.title for name, spec in TASKS.items()}
-    for page in ("findings.md", "replication.md"):
+    for page in ("findings.md", "replication.md", "strong_search.md"):
         yield f"docs/{page}", (pages.get_template(f"{page}.jinja").render() + "\n").encode()
     headline, readme = pages.get_template("headline.md.jinja").render(), ROOT / "README.md"
     yield readme.name, _IN_README.sub(lambda _: headline + "\n", readme.read_text("utf-8")).encode()

@@ -6,12 +6,14 @@ Each is laid over resources/paper.yaml and resources/replication.yaml, and is ar
 import os
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
 from misrank import cli
+from misrank.discovery.registry import METHODS
 from misrank.storage.archive import archive
 from misrank.tasks.registry import TASKS, suite_tasks
 
@@ -28,12 +30,12 @@ class EvidenceStudy(NamedTuple):
     searches_of: str = ""  # another study, whose folder it takes over, so that no search runs twice
 
 
-def _found_by(methods: list[str], *tasks: str) -> dict[str, Any]:
+def _found_by(methods: list[str], *tasks: str, **more: Any) -> dict[str, Any]:
     """Without restoration, and with the one edit that a built-in task must have."""
     return {
         "tasks": list(tasks),
         "edits": {"seeds": [810], "bands": ["one"]},
-        "discovery": {"per_task": [{"tasks": list(tasks), "methods": methods}]},
+        "discovery": {"per_task": [{"tasks": list(tasks), "methods": methods}], **more},
         "restoration": {"pools": []},
     }
 
@@ -59,7 +61,7 @@ def _curves_on_ioi(methods: list[str], anneal: dict[str, Any]) -> dict[str, Any]
 
 
 def _strong_search(methods: list[str], quarter: bool, on_answers: bool = False) -> dict[str, Any]:
-    """With rings of donors, which decisions need. EAP-IG has its authors' five steps."""
+    """With rings of donors, which decisions need. EAP-IG has the five steps of `find`."""
     per_task = [
         {
             "tasks": [task],
@@ -70,13 +72,14 @@ def _strong_search(methods: list[str], quarter: bool, on_answers: bool = False) 
     ]
     discovery = {"methods": methods, "eap_ig": {"steps": 5}, "per_task": per_task}
     if on_answers:
-        discovery["seeds"] = list(range(810, 815))
+        discovery["seeds"] = _FIVE_SEEDS
     return _found_by(methods, *GPT2_TASKS) | {
         "prompts": {"donors": "rings"},
         "discovery": discovery,
     }
 
 
+_FIVE_SEEDS = list(range(810, 815))
 _REFERENCE_SIZES = {"ioi": 963, "greater_than": 235, "acronym": 8}
 _HALF_OF_THE_EDGES = 16_245  # the largest circuit that MIB scores, short of the whole model
 _TWO_METRICS = {"analysis": {"metrics": ["kl", "agreement"]}}  # the others would not fit in 30 MB
@@ -106,6 +109,14 @@ STUDIES = {
         "EAP-IG on Acronym", ["eap_ig"], _found_by(["eap_ig"], "acronym")
     ),
     "acdc": EvidenceStudy("ACDC on Acronym", ["acdc"], _found_by(["acdc"], "acronym")),
+    **{
+        f"edge_sp_{task}": EvidenceStudy(
+            f"Edge-SP on {TASKS[task].title}, for five of the ten seeds",
+            ["edge_sp"],
+            _found_by(["edge_sp"], task, seeds=_FIVE_SEEDS),
+        )
+        for task in GPT2_TASKS[1:]
+    },
     "large_ioi": EvidenceStudy(
         "EAP on IOI, with 1,000 prompts a split",
         [],
@@ -159,7 +170,8 @@ STUDIES = {
 
 def pack(name: str, results: Path) -> str:
     """GPT-2's scores of all edges take 4 MB a pool. Each circuit has those of its own edges."""
-    vectors = (results.glob(f"tasks/{task}/discovery/[ae]*/*.h5") for task in GPT2_TASKS[:2])
+    patterns = product(GPT2_TASKS[:2], METHODS)
+    vectors = (results.glob(f"tasks/{task}/discovery/{method}/*.h5") for task, method in patterns)
     without = {str(path.relative_to(results)) for paths in vectors for path in paths}
     return archive(results, HERE / f"{name}.zip", without)
 
