@@ -48,7 +48,7 @@ def _of_task(folder: Path, name: str, methods: list[str], cell: dict[str, str]) 
     q_order, f_order = pairs.q_order[chosen], pairs.f_order[intervention, metric][chosen]
     ties = (f_order == 0) + 2 * (q_order == 0)
     table = pd.DataFrame(sides(scores, pairs, intervention, metric, chosen))
-    table.insert(4, "gap_pp", table.pop("deficit_pp").abs())
+    table.insert(4, "gap_pp", table.pop("deficit_pp").abs().where(q_order != 0, 0))
     table.insert(0, "method", [pairs.groups[group].method for group in pairs.group[chosen]])
     table.insert(0, "task", name)
     table["outcome"] = np.where(ties, ties + 1, ~misranked(q_order, f_order))
