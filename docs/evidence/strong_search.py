@@ -1,7 +1,6 @@
 """Anneal beside EAP, EAP-IG and the reference: which is best, and whether KL ranks its circuits."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations, product
 from typing import NamedTuple
@@ -55,9 +54,10 @@ def _sides(evidence: Evidence, size: str) -> dict[str, dict[str, Side]]:
     """By task and title. Both studies must have the same prompts and donors."""
     on_kl, on_answers = SIZES[size]
     sources = [(on_kl, "anneal"), (on_answers, "anneal"), (on_kl, "eap_ig"), (on_kl, "eap")]
+    results = {study: list(evidence.results(study)) for study in SIZES[size]}
     sides: dict[str, dict[str, Side]] = {}
     for title, (study, method) in zip(_STYLES, [*sources, (on_kl, "reference")], strict=True):
-        for result in evidence.results(study):
+        for result in results[study]:
             prompts, paired = (
                 read_prompts(evidence.folders[name] / f"tasks/{result.task}/prompts.h5")
                 for name in (study, on_kl)
@@ -127,7 +127,7 @@ def misrankings(evidence: Evidence) -> pd.DataFrame:
             on_top = _by_top_token(result, settings.resampling[result.suite], settings.seed)
             for quality, judged in (("q", result), ("top_token", on_top)):
                 labels = {"task": result.task, "share": size, "quality": quality}
-                rows += [labels | row for row in _of_anneal(judged)]
+                rows.append(labels | _of_anneal(judged))
     return pd.DataFrame(rows)
 
 
@@ -141,19 +141,16 @@ def _by_top_token(result: TaskResult, resampling: Resampling, seed: int) -> Task
     return replace(result, scores=scores, pairs=pairs, bootstrap=drawn)
 
 
-def _of_anneal(result: TaskResult) -> Iterator[Row]:
+def _of_anneal(result: TaskResult) -> Row:
     scores, places = result.scores, _places(result, "anneal")
-    cells, q = select([result], ["anneal"], "C-C"), 100 * scores.q[places]
-    for at, names in scores.cells():
-        if names["metric"] == "kl":
-            cell, f = cells[names["intervention"], "kl"], scores.mean("validation")[at][places]
-            yield {
-                "intervention": names["intervention"],
-                **cell.counts(),
-                "noise": cell.noise,
-                "largest_deficit_pp": cell.deficits.max(initial=0),
-                "favourite_pp": q[f.argmax()] - q.mean(),
-            }
+    cell = select([result], ["anneal"], "C-C")["resample", "kl"]
+    q, f = 100 * scores.q[places], scores.measures["validation"]["kl"][places].mean(1)
+    return {
+        **cell.counts(),
+        "noise": cell.noise,
+        "largest_deficit_pp": cell.deficits.max(initial=0),
+        "favourite_pp": q[f.argmax()] - q.mean(),
+    }
 
 
 def contest_figure(standings: pd.DataFrame) -> Figure:
