@@ -1,7 +1,7 @@
 """A run in which each edge mixes its live signal with the donor's, and the gates' gradient.
 
 It runs only the nodes that a candidate edge can reach, a layer at a time. Autograd sees one MLP or
-one layer's attention. The sums over edges are done here, on two buffers, since autograd would copy
+one layer's attention. The sums over edges are done here, on three buffers, since autograd would copy
 every earlier source for each layer.
 """
 
@@ -128,6 +128,7 @@ class _Run:
         self._deltas = network.scratch("deltas", len(gates), *batch.change.shape)
         # [receiver, row, d]: each one's input, until its gradient takes that place.
         self._reads = network.scratch("reads", gates.shape[1], *batch.change.shape)
+        self._scratch = network.scratch
         self._tape: list[tuple[Backward | None, Backward | None]] = []
         # Where a norm follows a layer's heads: their sum in the donors' run, by layer.
         self._donor_sums: dict[int, Tensor] = {}
@@ -160,12 +161,12 @@ class _Run:
         self._reads[-1].zero_()[self._batch.scored] = at_state
         by_cell, through_norms = torch.zeros_like(self._gates), torch.zeros_like(self._gates)
         by_cell[:, -1] = deltas @ gradients[-1]
+        # [source, row · d]. Each layer adds its share, so that its gradients are read only once.
+        at_sources = self._scratch("at_sources", *deltas.shape)
+        torch.outer(self._plain[:, -1], gradients[-1], out=at_sources)
         for layer in reversed(self._layers):
-            (through_heads, through_mlp), later = (
-                self._tape.pop(),
-                slice(layer.receivers.stop, None),
-            )
-            at_output = self._plain[layer.sources, later] @ gradients[later]
+            through_heads, through_mlp = self._tape.pop()
+            at_output = at_sources[layer.sources]
             at_heads = at_output[: len(layer.heads)]
             if through_mlp:
                 through_mlp(at_output[-1].view_as(self._batch.change))
@@ -175,8 +176,10 @@ class _Run:
                 if layer.index in self._donor_sums:
                     self._back_through_norm(layer, at_heads, through_norms)
                 through_heads(at_heads.view(-1, *self._batch.change.shape))
-            earlier = slice(0, layer.head_sources.stop)
-            by_cell[earlier, layer.receivers] = (gradients[layer.receivers] @ deltas[earlier].T).T
+            at_reads, read = gradients[layer.receivers], slice(0, layer.head_sources.stop)
+            by_cell[read, layer.receivers] = (at_reads @ deltas[read].T).T
+            earlier = slice(INPUT + 1, layer.sources.start)
+            at_sources[earlier].addmm_(self._plain[earlier, layer.receivers], at_reads)
         for layer in self._layers if self._donor_sums else ():
             by_cell[layer.head_sources] = through_norms[layer.head_sources]
         return by_cell
