@@ -113,6 +113,7 @@ def test_the_pairs_behind_a_cell_add_up_to_it(study, audit, name):
             row["both_ties"],
             row["q_ties"] - row["both_ties"],
         ]
+        assert (pairs["gap_pp"] == 0).sum() == row["q_ties"]
         assert pairs["supported"].sum() == row["supported"]
         assert wrong["gap_pp"].mean() == pytest.approx(row["mean_deficit_pp"])
         assert (

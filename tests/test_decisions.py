@@ -121,6 +121,7 @@ def test_rows_that_swap_prompt_and_donor_are_one_unit_in_any_split():
     validation, test = split([(a, b), (c, e), (b, a)]), split([(d, a), (e, c)])
     assert validation.units("counterfactual").tolist() == [0, 1, 0]
     assert joint_units([validation, test], "counterfactual").tolist() == [0, 1, 0, 2, 1]
+    assert split([(a, b), (b, a), (a, b), (a, c)]).units("counterfactual").tolist() == [0, 0, 0, 1]
     parts = (
         Sample(validation, {"agreement": np.array([[1.0, 0, 1]])}),
         Sample(test, {"agreement": np.array([[0.0, 1]])}),

@@ -55,16 +55,17 @@ def _sides(evidence: Evidence, size: str) -> dict[str, dict[str, Side]]:
     on_kl, on_answers = SIZES[size]
     sources = [(on_kl, "anneal"), (on_answers, "anneal"), (on_kl, "eap_ig"), (on_kl, "eap")]
     results = {study: list(evidence.results(study)) for study in SIZES[size]}
+    prompts = {}
+    for task in (result.task for result in results[on_kl]):
+        prompts[task], paired = (
+            read_prompts(evidence.folders[study] / f"tasks/{task}/prompts.h5") for study in results
+        )
+        for own, other in zip(prompts[task].scored, paired.scored, strict=True):
+            np.testing.assert_equal(vars(own), vars(other))
     sides: dict[str, dict[str, Side]] = {}
     for title, (study, method) in zip(_STYLES, [*sources, (on_kl, "reference")], strict=True):
         for result in results[study]:
-            prompts, paired = (
-                read_prompts(evidence.folders[name] / f"tasks/{result.task}/prompts.h5")
-                for name in (study, on_kl)
-            )
-            for own, other in zip(prompts.scored, paired.scored, strict=True):
-                np.testing.assert_equal(vars(own), vars(other))
-            parts = all_samples(prompts, result.scores, {})["rings"].values()
+            parts = all_samples(prompts[result.task], result.scores, {})["rings"].values()
             units = {m: look(parts, "rings", m).units for m in ("agreement", "top_token", "kl")}
             places, empty = _places(result, method), _places(result, "empty")[0]
             sides.setdefault(result.task, {})[title] = Side(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from misrank.analysis.betting import DecisionCriteria
 from misrank.analysis.measures import measurement
 from misrank.analysis.verdict import Scope
-from misrank.core.padding import PAD
+from misrank.core.padding import row_keys
 from misrank.core.tolerance import Floats
 from misrank.tasks.frozen import FrozenPrompts
 from misrank.tasks.templates import Templates
@@ -24,8 +24,8 @@ def scope_of(
     """Only a file has `templates`. `empty` and `full` have each measure by unit."""
     distinct_donors = None
     if templates and prompts.donors == "counterfactual":
-        rows = (row for split in prompts.scored for row in split.sequences[split.donors[0]])
-        if len(donors := {row[row != PAD].tobytes() for row in rows}) < count:
+        by_split = (row_keys(split.sequences[split.donors[0]]) for split in prompts.scored)
+        if len(donors := {key for keys in by_split for key in keys}) < count:
             distinct_donors = len(donors)
     return Scope(
         prompts=count,

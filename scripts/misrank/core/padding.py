@@ -25,6 +25,11 @@ def unpad(padded: NDArray[np.int64]) -> NDArray[np.int64]:
     return padded[:, : lengths(padded[0])]
 
 
+def row_keys(padded: NDArray[np.int64]) -> list[bytes]:
+    """Equal for rows with the same tokens, however much padding they have."""
+    return [row[row != PAD].tobytes() for row in padded]
+
+
 def length_runs(padded: NDArray[np.int64]) -> list[tuple[slice, int]]:
     """Each run of neighbouring rows of one length, with that length."""
     runs, start = [], 0

@@ -1,8 +1,8 @@
 """A run in which each edge mixes its live signal with the donor's, and the gates' gradient.
 
 It runs only the nodes that a candidate edge can reach, a layer at a time. Autograd sees one MLP or
-one layer's attention. The sums over edges are done here, on three buffers, since autograd would copy
-every earlier source for each layer.
+one layer's attention. The sums over edges are done here, in three buffers, since autograd would
+copy every earlier source for each layer.
 """
 
 from collections.abc import Callable, Sequence

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import count
 from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from misrank.core.padding import PAD
+from misrank.core.padding import row_keys
 from misrank.core.seen import Seen
 
 ScoredSplit = Literal["validation", "test"]
@@ -76,13 +75,12 @@ def joint_units(splits: Iterable[Split], donors: Donors) -> NDArray[np.int64]:
 
 def _row_units(splits: Iterable[Split]) -> NDArray[np.int64]:
     """Each prompt with its donor is a unit, which also holds the row that swaps the two."""
-    unit_of: dict[tuple[bytes, bytes], int] = {}
-    units, new = [], count()
+    unit_of: dict[frozenset[bytes], int] = {}
+    units = []
     for split in splits:
-        texts = [row[row != PAD].tobytes() for row in split.sequences]
-        for prompt, donor in zip(texts, (texts[at] for at in split.donors[0]), strict=False):
-            units.append(unit_of.pop((donor, prompt)) if (donor, prompt) in unit_of else next(new))
-            unit_of[prompt, donor] = units[-1]
+        prompts, donors = row_keys(split.tokens), row_keys(split.sequences[split.donors[0]])
+        for pair in zip(prompts, donors, strict=True):
+            units.append(unit_of.setdefault(frozenset(pair), len(unit_of)))
     return np.array(units, np.int64)
 
 
