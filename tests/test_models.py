@@ -1,6 +1,7 @@
 """Loading, verifying and storing models."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -89,6 +90,17 @@ def test_an_export_opens_again_and_a_damaged_one_is_named(tmp_path):
     weights.write_bytes(weights.read_bytes()[:-40])
     with pytest.raises(MisrankError, match=r"weights\.safetensors is cut short"):
         misrank.load_model(tmp_path)
+
+
+@pytest.mark.parametrize(("umask", "mode"), [(0o002, 0o664), (0o077, 0o600)])
+def test_an_export_is_shared_as_the_users_other_files_are(tmp_path, umask, mode):
+    model = random_model(Architecture(2, 2, 8, 4, 16, 10, 10, 6), seed=0)
+    before = os.umask(umask)
+    try:
+        model.write(tmp_path / "architecture.json", tmp_path / "weights.safetensors")
+    finally:
+        os.umask(before)
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [mode, mode]
 
 
 def tiny(family, folder, dtype=torch.float32, **options):

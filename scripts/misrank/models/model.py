@@ -20,6 +20,7 @@ A file holds a matrix as it lies in memory. If that is transposed, its name ther
 
 import json
 import re
+import shutil
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -127,6 +128,7 @@ class Model:
         tensors = {name: weight for name, weight in stored.items() if name not in in_hub_cache}
         # One metadata entry, since safetensors writes several in an order that varies.
         save_file(tensors, weights, {"misrank": json.dumps(header)})
+        shutil.copymode(architecture, weights)  # safetensors lets only the owner read its file
 
     @classmethod
     def read(cls, architecture: Path, weights: Path) -> Self:
