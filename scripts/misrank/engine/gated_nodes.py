@@ -44,13 +44,16 @@ class GatedNodes:
 
     def _logits(self, batch: Frame, gates: Tensor) -> Tensor:
         graph, network = self._model.graph, network_of(self._model)
-        x = batch.stream[0] + batch.change  # [row, d]
+        x, scored = batch.stream[0] + batch.change, batch.scored  # x: [row, d]
         at_point: dict[int, Tensor] = {}
         for stage in graph.stages:
             read, sources = at_point.setdefault(stage.point, x), stage.sources
             runs, attention = self._may_run[sources].any(), network.attention[stage.layer]
             if stage.is_mlp:
                 out = batch.mlp[stage.layer]
+                if stage is graph.stages[-1]:  # nothing reads its other rows
+                    x, read, out = (each[scored.flatten()] for each in (x, read, out))
+                    scored = torch.arange(len(x), device=x.device).view_as(scored)
                 x = x + (out.lerp(network.mlps[stage.layer](read), gates[sources]) if runs else out)
                 continue
             z = batch.z.unflatten(0, (graph.n_layers, -1))[stage.layer]  # [head, row, d_head]
@@ -59,4 +62,4 @@ class GatedNodes:
                 live = batch.attend(attention, batch.before[stage.layer], qkv.transpose(0, 1))
                 z = z.lerp(live, gates[sources, None, None])
             x = x + attention.post_norm(attention.summed(z.transpose(0, 1)))
-        return network.logits(x[batch.scored])
+        return network.logits(x[scored])
