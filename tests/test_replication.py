@@ -14,7 +14,7 @@ from matplotlib.image import imread
 import misrank
 from misrank.analysis.bootstrap import Resampling
 from misrank.core.tolerance import Tolerance
-from misrank.paper.comparison import pools_of
+from misrank.paper.comparison import compare_figures, pools_of
 from misrank.paper.figures import FIGURES, FigureEstimate
 from misrank.paper.plot import replication_figure
 from misrank.paper.samples import TaskSample, weighted_median
@@ -146,6 +146,26 @@ def test_the_papers_figures_are_drawn_at_their_values_even_when_given_as_text(re
     table = read(replicated, "replication").assign(paper=[figure.paper for figure in FIGURES])
     (crosses,) = (x for x in replication_figure(table).axes[0].lines if x.get_marker() == "x")
     assert list(crosses.get_xydata()[:4, 0]) == [0, 3.4, 56.7, 54]
+
+
+@pytest.mark.parametrize(("seeds", "caveat"), [(9, "; ours with fewer seeds"), (10, "")])
+def test_a_rate_says_when_ours_has_fewer_seeds(study, seeds, caveat):
+    task = study.results / "tasks/greater_than"
+    entries = read_entries(task.glob("circuits/**/*.json"))
+    # Seeds count even where they gave the same circuit.
+    entries = [
+        replace(entry, seed=seed if entry.method == "edit" else entry.seed)
+        for entry in entries
+        for seed in range(seeds)
+    ]
+    scores, pairs = read_scores(task / "scores.h5"), read_pairs(task / "pairs.h5")
+    resampling = Resampling(Tolerance(1e-12, 1e-9), 30, 0.95)
+    samples = [
+        ("greater_than", TaskSample(entries, scores, pairs, resampling, np.random.default_rng(0)))
+    ]
+    no_cases = pd.DataFrame(columns=["condition", "suite"])
+    rows = compare_figures(samples, {"greater_than": "published"}, no_cases, no_cases, 0.95, 0)
+    assert next(rows)["figure"] == FIGURES[0].figure + caveat
 
 
 def test_a_repair_figure_names_what_ours_lacks(replicated):

@@ -1,4 +1,4 @@
-"""The replication, in pieces of under two hours on two cores: `make study NAME=gpt2` runs one.
+"""The replication, in pieces of up to three hours on two cores: `make study NAME=gpt2` runs one.
 
 Each is laid over resources/paper.yaml and resources/replication.yaml, and is archived here.
 """

@@ -17,6 +17,7 @@ from misrank.paper.samples import PairSample, TaskSample, share, weighted_median
 from misrank.tasks.registry import TASKS, suite_tasks
 
 LARGE_PP = 5  # the paper's threshold, whatever the study's own
+SEEDS = 10  # of each of the paper's pools
 Pools = Sequence[tuple[TaskSample, str]]  # each with its method
 
 
@@ -152,8 +153,13 @@ def compare_figures(
         if not (result := ran and _ranking_figure(figure, chosen, confidence)):
             return FigureEstimate(), set(), ""
         ours, noise[figure] = result
-        lacking = ", ".join(TASKS[task].title for task in wanted if task not in ran)
-        return ours, {weights[task] for task in ran}, lacking and f"; ours without {lacking}"
+        caveats = []
+        if absent := ", ".join(TASKS[task].title for task in wanted if task not in ran):
+            caveats.append(f"without {absent}")
+        if any(0 < sample.seeds[method] < SEEDS for sample, method in chosen):
+            caveats.append("with fewer seeds")
+        caveat = f"; ours {', and '.join(caveats)}" if caveats else ""
+        return ours, {weights[task] for task in ran}, caveat
 
     def about_repairs(figure: Figure) -> OurFigure:
         if (cases := cases_of(figure, restoration)).empty:

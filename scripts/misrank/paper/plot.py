@@ -43,12 +43,12 @@ def replication_figure(replication: pd.DataFrame) -> Figure:
         axes.plot(rows["paper"], y, "x", color="black", ms=5, mew=1.2)
         axes.barh(y, rows["noise_rate"], 0.8, color=LIGHT)
         names = rows["figure"].str.replace(": misranked (%)", "")
-        names = names.str.replace("; ours without.*", " ‡", regex=True)
+        names = names.str.replace("; ours with.*", " ‡", regex=True)
         axes.set_yticks(y, names + np.where(rows["shaped_conventions"], " †", ""))
         axes.set(ylim=(len(rows) - 0.3, -0.7), xlim=(-2, 102))
         tidy(axes, title=title)
     key = "thick: our interval; thin: widened by √2\n† in view when we chose our conventions"
-    key += "\n‡ ours lacks some of the paper's tasks"
+    key += "\n‡ ours lacks some of the paper's tasks or seeds"
     grid[-1].set_xlabel(f"pairs misranked (%)\n{key}")
     ours = {
         label: Line2D([], [], color=colour, marker=marker, ms=4.5)

@@ -47,7 +47,9 @@ class TaskSample:
         # Each pool's candidates are redrawn within their band, as the seeds drew them.
         self._bands: dict[str, dict[int, list[int]]] = {}
         self._counts: dict[str, Floats] = {}  # [circuit, draw]
+        self.seeds: dict[str, int] = {}  # by pool; the reference has none
         for method, pool in pools(entries).items():
+            self.seeds[method] = len({e.seed for same in pool.values() for e in same} - {None})
             bands = self._bands[method] = {}
             for identity, (entry, *_) in sorted(pool.items()):
                 bands.setdefault((entry.swaps or 0), []).append(index_of[identity])
