@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import replace
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,10 @@ from matplotlib.image import imread
 import misrank
 from misrank.analysis.bootstrap import Resampling
 from misrank.core.tolerance import Tolerance
-from misrank.paper.comparison import compare_figures, pools_of
+from misrank.paper.comparison import _ranking_figure, compare_figures, pools_of
 from misrank.paper.figures import FIGURES, FigureEstimate
 from misrank.paper.plot import replication_figure
-from misrank.paper.samples import TaskSample, weighted_median
+from misrank.paper.samples import PairSample, TaskSample, weighted_median
 from misrank.storage.circuits import read_entries
 from misrank.storage.pairs import read_pairs
 from misrank.storage.prompts import read_prompts
@@ -166,6 +167,19 @@ def test_a_rate_says_when_ours_has_fewer_seeds(study, seeds, caveat):
     no_cases = pd.DataFrame(columns=["condition", "suite"])
     rows = compare_figures(samples, {"greater_than": "published"}, no_cases, no_cases, 0.95, 0)
     assert next(rows)["figure"] == FIGURES[0].figure + caveat
+
+
+@pytest.mark.parametrize(
+    ("pairs", "status"), [(1, "inconclusive"), (5, "inconclusive"), (6, "agrees")]
+)
+def test_a_median_of_too_few_pairs_agrees_with_nothing(pairs, status):
+    """The range of n values misses their median with chance 2/2ⁿ: 6.25% for 5, 3.1% for 6."""
+    figure = next(figure for figure in FIGURES if figure.measure == "median_deficit")
+    ones, gap_pp = np.ones((pairs, 200)), np.random.default_rng(0).uniform(0, 2, (pairs, 200))
+    task = SimpleNamespace(cell=lambda *_: PairSample(ones, ones, gap_pp, 0 * ones))
+    ours, _ = _ranking_figure(figure, [(task, "eap")], 0.95)
+    assert ours.ours == pytest.approx(np.median(gap_pp[:, 0]))
+    assert ours.status(1.0) == status
 
 
 def test_a_repair_figure_names_what_ours_lacks(replicated):

@@ -68,6 +68,9 @@ def _ranking_figure(
             deficits = share((misranked * gap_pp).sum(0), misranked.sum(0))
         case "median_deficit":
             deficits = weighted_median(gap_pp, misranked)
+            # Even the range of so few pairs misses the median too often, so nothing bounds it.
+            if 0 < misranked[:, 0].sum() < 1 - np.log2(1 - confidence):
+                return FigureEstimate(float(deficits[0]), 0, 100), np.nan
         case _:
             raise ValueError(figure.measure)
     return FigureEstimate.of(deficits, confidence).if_no_width(0, 100), np.nan
