@@ -165,6 +165,24 @@ def test_the_full_graph_is_the_original_under_every_intervention(tmp_path, famil
         torch.testing.assert_close(logits.cpu(), expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize(
+    ("family", "options", "dtype"),
+    [
+        ("gpt_neox", {"rotary_pct": 1.0}, torch.float16),
+        ("llama", {"num_key_value_heads": 2, "rope_parameters": LLAMA3}, torch.bfloat16),
+        ("gemma3_text", GEMMA3, torch.bfloat16),
+    ],
+)
+def test_a_model_that_was_cast_in_memory_is_its_saved_form(tmp_path, family, options, dtype):
+    """A cast also rounds the rotary frequencies, which a saved model does not hold."""
+    module = tiny(family, tmp_path, **options).to(dtype)
+    module.save_pretrained(tmp_path)
+    cast, saved = (misrank.load_model(given) for given in (module, tmp_path))
+    assert cast.architecture.rotary_base == saved.architecture.rotary_base
+    torch.testing.assert_close(cast.weights, saved.weights, rtol=0, atol=0)
+    assert {buffer.dtype for buffer in module.base_model.rotary_emb.buffers()} == {dtype}
+
+
 def test_a_feature_that_the_engine_lacks_is_named(tmp_path):
     rope = {"rope_type": "dynamic", "rope_theta": 100.0, "factor": 2.0}
     tiny("llama", tmp_path, rope_parameters=rope)

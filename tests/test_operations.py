@@ -14,8 +14,10 @@ from misrank.core.interventions import INTERVENTIONS
 from misrank.core.levels import EDGE
 from misrank.engine import activations, execute
 from misrank.engine.activations import intact_run, mean_activations, zero_activations
+from misrank.engine.attribution import attribute
 from misrank.engine.batching import donor_batches
 from misrank.engine.gated import GatedNetwork
+from misrank.engine.patching import Patching
 from misrank.engine.suffixes import suffixes
 from misrank.engine.trials import Trials
 from misrank.inputs.circuit_files import read_circuit
@@ -104,3 +106,21 @@ def test_a_training_step_takes_few_operations_however_many_candidates_it_has(mod
         step = partial(network.gradient, prompts, circuit.mask / 2, lambda logits: logits.sum())
         counts.append(operations(step))
     assert 100 < max(counts) <= 2 * MOST
+
+
+def test_no_gradient_is_summed_in_an_order_that_a_gpu_would_vary():
+    """CUDA's index_add is atomic, so where rows meet, its rounding differs from run to run."""
+
+    class Watched(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            if func.__name__.startswith("index_add"):
+                total, axis, index, _ = args
+                rows_meet.append(len(index) > total.shape[axis])
+            return func(*args, **kwargs or {})
+
+    model, rows_meet = random_model(SHAPE, 0).to(torch.float32, "meta"), []
+    tokens, donors = TOKENS.repeat(2, 1), DONORS.repeat(2, 1)
+    with Watched():
+        attribute(model, tokens, donors, [4], torch.sum, [0.5, 1])
+        Patching(model, tokens, donors, [-1]).estimates(torch.sum)
+    assert rows_meet and not any(rows_meet)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -97,13 +97,16 @@ class _Frozen(torch.autograd.Function):
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Turn TF32 and its kin off for a while, whatever the calling program has chosen."""
+    """Turn TF32 and autocast off for a while, whatever the calling program has chosen."""
     backends = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)  # type: ignore[attr-defined]
     lowered = [(b, b.fp32_precision) for b in backends if b.fp32_precision not in ("none", "ieee")]
     for backend, _ in lowered:
         backend.fp32_precision = "ieee"
     try:
-        yield
+        with ExitStack() as uncast:
+            for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+                uncast.enter_context(torch.autocast(device, enabled=False))
+            yield
     finally:
         for backend, precision in lowered:
             backend.fp32_precision = precision

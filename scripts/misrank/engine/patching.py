@@ -100,8 +100,8 @@ class Patching:
             else:
                 by_row.append(((donors.z[layer] - run.z[layer]) * gradients[layer]).sum(-1))
         values = torch.cat(by_row, 1) * self._changeable[:, None]
-        totals = values.new_zeros(len(rows.positions), values.shape[1])
-        return totals.index_add_(0, rows.position_of, values).T
+        # A product, since a GPU's index_add rounds differently from run to run.
+        return values.T @ (rows.position_of[:, None] == rows.positions).to(values.dtype)
 
     @torch.no_grad()
     @full_precision()

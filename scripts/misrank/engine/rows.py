@@ -43,6 +43,9 @@ class Span:
 
     def spread(self, x: Tensor, axis: int = 0) -> Tensor:
         """From an axis of rows to those of prompts and slots."""
+        if x.requires_grad and not x.is_cpu:
+            # On a GPU, index_select's gradient adds a row's cells in an order that varies.
+            return x[(slice(None),) * axis + (self.row_of,)]
         return x.index_select(axis, self.row_of.flatten()).unflatten(axis, self.row_of.shape)
 
     def gather(self, x: Tensor, axis: int = 0) -> Tensor:

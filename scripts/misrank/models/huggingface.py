@@ -152,7 +152,7 @@ def _llama(original: Any) -> tuple[dict[str, Any], Weights]:
 def _rotary(rotary: Any, config: Any, weights: Weights) -> dict[str, Any]:
     """Its part of the architecture. Scaled frequencies are added to `weights`."""
     everywhere, windowed = rotary_settings(config.rope_parameters)
-    buffers = dict(rotary.named_buffers())
+    buffers = unrounded_frequencies(rotary)
     frequencies = buffers.get("inv_freq", buffers.get("full_attention_inv_freq"))  # [pair]
     n_pairs = len(next(iter(buffers.values())))
     if frequencies is not None and (everywhere["rope_type"] != "default" or _is_odd(config)):
@@ -162,6 +162,17 @@ def _rotary(rotary: Any, config: Any, weights: Weights) -> dict[str, Any]:
         "rotary_base": float(everywhere["rope_theta"]),
         "local_rotary_base": float(windowed.get("rope_theta", 0)),
     }
+
+
+def unrounded_frequencies(rotary: Any) -> Weights:
+    """Its buffers as they were made, if only a cast such as `.half()` has changed them."""
+    buffers = dict(rotary.named_buffers())
+    for name, made in type(rotary)(rotary.config).named_buffers():
+        held, limits = buffers[name], torch.finfo(buffers[name].dtype)
+        made = made.to(held.device)
+        if held.itemsize < 4 and ((held - made).abs() <= limits.eps * (made + limits.tiny)).all():
+            buffers[name] = made
+    return buffers
 
 
 def _is_odd(config: Any) -> bool:

@@ -44,6 +44,9 @@ class Original:
                 if self.library == _HUGGING_FACE and "scalar_embed_scale" in vars(part):
                     # Gemma's may have been rounded, but a model in float32 has it whole.
                     change(part, "embed_scale", torch.tensor(part.scalar_embed_scale))
+                if self.library == _HUGGING_FACE and "rope_type" in vars(part):
+                    for name, frequencies in huggingface.unrounded_frequencies(part).items():
+                        change(part, name, frequencies)
             if self.library == _HUGGING_FACE:  # the faster kinds of attention leave out a soft cap
                 change(self.module.config.get_text_config(), "_attn_implementation", "eager")
             output = self.module(tokens.to(next(self.module.parameters()).device))
