@@ -13,6 +13,7 @@ from pathlib import Path
 
 import torch
 
+from gpu_commands import commands_as_on_the_cpu, commands_twice
 from misrank.models.random import random_model
 from misrank.tasks.registry import SHAPES
 from workspace import MODEL_RULES, Workspace, tiny_workspace, warm_python, write_tiny_export
@@ -77,7 +78,7 @@ def main(*parts: str) -> None:
     if not torch.cuda.is_available():
         sys.exit("torch finds no GPU here.")
     warm_python()
-    for check in (tiny_study, crowded_card):
+    for check in (tiny_study, crowded_card, commands_as_on_the_cpu, commands_twice):
         if not parts or check.__name__ in parts:
             with tempfile.TemporaryDirectory() as folder:
                 check(Path(folder))
