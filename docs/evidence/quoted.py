@@ -6,7 +6,10 @@ import pandas as pd
 
 from misrank.analysis.pairs import misranked
 from misrank.core.interventions import INTERVENTIONS
+from misrank.core.levels import HEAD
 from misrank.report.labels import METHOD_TITLES
+from misrank.storage.searches import read_searches
+from misrank.tasks.registry import SHAPES
 from pooled import Evidence
 
 
@@ -26,6 +29,13 @@ def of_many_prompts(rates: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     deficit_pp = 100 * wrong["q_gap"].abs().groupby(keys).max()
     pools = all_.assign(rate_on_100=few["rate"], deficit_pp=deficit_pp)
     return pools.join(counts.groupby(keys).sum()).reset_index()
+
+
+def open_gates(evidence: Evidence) -> list[int]:
+    """For each seed on Acronym, the heads whose gate Edge-SP leaves more than half open."""
+    paths = evidence.folders["edge_sp_acronym"].glob("tasks/acronym/discovery/edge_sp/*.h5")
+    searches = (read_searches(path, SHAPES["gpt2"].graph, HEAD) for path in paths)
+    return [int((record.values > 0).sum()) for seeds in searches for record in seeds.values()]
 
 
 def quoted(evidence: Evidence, tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
@@ -58,5 +68,6 @@ def quoted(evidence: Evidence, tables: dict[str, pd.DataFrame]) -> dict[str, Any
         "regret": regret["regret_pp"].agg(["mean", "max", "size"]).sort_values("mean"),
         "repairs": repairs.set_index(["suite", "intervention", "condition"]).to_dict("index"),
         "smallest": smallest.set_index("suite").to_dict("index"),
+        "open_gates": open_gates(evidence),
         "stand_ins": evidence.table("stand_ins"),
     }
