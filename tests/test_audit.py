@@ -119,6 +119,9 @@ def test_the_pairs_behind_a_cell_add_up_to_it(study, audit, name):
         assert (
             (wrong["q_better"] > wrong["q_worse"]) & (wrong["f_better"] < wrong["f_worse"])
         ).all()
+    words = audit(study.results / f"tables/{name}.csv", "--cell", *filters).out.split()
+    marks = [words.count(mark) for mark in ("True", "False")]  # of the misranked pairs alone
+    assert marks == [row["supported"], row["misranked"] - row["supported"]]
 
 
 @pytest.mark.parametrize(

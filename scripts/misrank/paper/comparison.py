@@ -11,7 +11,7 @@ from misrank.analysis.restoration_tables import wilson
 from misrank.core.edits import band_of
 from misrank.core.seeding import stream
 from misrank.core.tolerance import Floats, at_least
-from misrank.core.wording import counted
+from misrank.core.wording import counted, joined
 from misrank.paper.figures import FIGURES, Figure, FigureEstimate
 from misrank.paper.samples import PairSample, TaskSample, share, weighted_median
 from misrank.tasks.registry import TASKS, suite_tasks
@@ -157,8 +157,8 @@ def compare_figures(
             return FigureEstimate(), set(), ""
         ours, noise[figure] = result
         caveats = []
-        if absent := ", ".join(TASKS[task].title for task in wanted if task not in ran):
-            caveats.append(f"without {absent}")
+        if absent := [TASKS[task].title for task in wanted if task not in ran]:
+            caveats.append(f"without {joined(absent, len(absent), 'or')}")
         if any(0 < sample.seeds[method] < SEEDS for sample, method in chosen):
             caveats.append("with fewer seeds")
         caveat = f"; ours {', and '.join(caveats)}" if caveats else ""

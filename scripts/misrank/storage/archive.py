@@ -31,7 +31,7 @@ _LEFT_OUT = re.compile(
 )
 _README = b"""These are the results of a study by misrank, without its weights and activations.
 
-Open report.html, or the files in tables/. With misrank installed:
+Open the files in tables/, or report.html if the study made one. With misrank installed:
 
     misrank audit tables/NAME.csv    traces a table to its sources, and checks every file here
     misrank recompute .              makes the tables and the report again, with no model

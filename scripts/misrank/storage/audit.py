@@ -235,8 +235,11 @@ def _of_a_row(lineage: Lineage, table: Path, filters: Sequence[str]) -> tuple[st
         cell = {key: row[key] for key in audit_cell.KEYS if key in row}
         pairs = audit_cell.pairs_behind(lineage, cell)
         where = " ".join(f"{key}={value}" for key, value in cell.items())
-        count = f"{(pairs['outcome'] == 'misranked').sum():,} of {len(pairs):,} pairs are misranked"
-        listed = pairs.to_string(index=False) + "\n\n" if len(pairs) else ""
+        wrong = pairs["outcome"] == "misranked"
+        count = f"{wrong.sum():,} of {len(pairs):,} pairs are misranked"
+        # Only misrankings are tested, and "False" would call a right order noise.
+        marked = pairs.assign(supported=pairs["supported"].astype(str).where(wrong, ""))
+        listed = marked.to_string(index=False) + "\n\n" if len(pairs) else ""
         return f"{listed}{where}\n{count}.", {"cell": cell, "pairs": pairs.to_dict("records")}
     cell = {key: value for key, value in row.items() if value == value}  # not the empty ones
     shown = "\n".join(printable(f"{key}: {value}") for key, value in cell.items())
