@@ -109,14 +109,14 @@ STUDIES = {
         "EAP-IG on Acronym", ["eap_ig"], _found_by(["eap_ig"], "acronym")
     ),
     "acdc": EvidenceStudy("ACDC on Acronym", ["acdc"], _found_by(["acdc"], "acronym")),
-    **{
-        f"edge_sp_{task}": EvidenceStudy(
-            f"Edge-SP on {TASKS[task].title}, for five of the ten seeds",
-            ["edge_sp"],
-            _found_by(["edge_sp"], task, seeds=_FIVE_SEEDS),
-        )
-        for task in GPT2_TASKS[1:]
-    },
+    "edge_sp_greater_than": EvidenceStudy(
+        "Edge-SP on Greater-Than, for five of the ten seeds",
+        ["edge_sp"],
+        _found_by(["edge_sp"], "greater_than", seeds=_FIVE_SEEDS),
+    ),
+    "edge_sp_acronym": EvidenceStudy(
+        "Edge-SP on Acronym", ["edge_sp"], _found_by(["edge_sp"], "acronym")
+    ),
     "large_ioi": EvidenceStudy(
         "EAP on IOI, with 1,000 prompts a split",
         [],
