@@ -29,6 +29,9 @@ def run(workspace: Workspace, device: str, *targets: str) -> str:
     paths = workspace.results.glob("provenance/**/*.json")
     for record in (json.loads(path.read_text()) for path in paths):
         expected = device if record["rule"] in MODEL_RULES - ON_THE_CPU else "cpu"
+        made = workspace.results / record["path"]
+        if record["rule"] == "restore_cases" and not json.loads(made.read_text())["searches"]:
+            expected = "cpu"  # without a case, the job loads no model
         if not record["device"].startswith(expected):
             sys.exit(f"{record['path']} was made on {record['device']}, and not on {expected}.")
     return output

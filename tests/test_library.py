@@ -172,7 +172,7 @@ def test_the_three_measures_and_the_models_competence_are_the_dense_executors(pr
 
     def log_p(edges):
         logits = dense.run(model, ids(rows["prompt"]), edges, "resample", ids(rows["donor"]))
-        return logits[:, -1].log_softmax(-1)
+        return logits[:, -1].log_softmax(-1).cpu()
 
     intact, kept, empty = map(
         log_p, (edges_of(~Circuit.from_edges(model.graph, [])), edges_of(circuit), [])

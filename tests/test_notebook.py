@@ -35,7 +35,7 @@ def model(tmp_path_factory):
 
 
 def whole(model):
-    return Context.zero(model, TOKENS).run(~Circuit.from_edges(model.graph, []))[0, 0]
+    return Context.zero(model, TOKENS).run(~Circuit.from_edges(model.graph, []))[0, 0].cpu()
 
 
 def test_a_model_in_memory_is_taken_as_it_is_and_left_as_it_was(tiny_gpt2):
@@ -98,7 +98,7 @@ def test_a_metric_of_ones_own_gets_its_prompts_rows(model):
     def closeness(logits, intact_logits, rows):
         log_p, log_q = intact_logits.log_softmax(-1), logits.mul_(1).log_softmax(-1)
         logits.zero_()  # which must harm nothing else
-        return (log_p.exp() * (log_q - log_p)).sum((1, 2)).numpy()
+        return (log_p.exp() * (log_q - log_p)).sum((1, 2)).cpu().numpy()
 
     scores = misrank.eap(model, prompts[:8].assign(prompt=task(48)["prompt"][40:].to_numpy()))
     circuits = {"top": scores, "bottom": 1 / scores.replace(0, 1e-9)}
