@@ -342,7 +342,9 @@ def examined(tmp_path_factory):
     return project
 
 
-def test_the_command_and_the_library_agree(examined):
+def test_the_command_and_the_library_agree(examined, monkeypatch):
+    # The command keeps so small a model on the CPU, and rounding orders its tied prompts.
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     with chdir(examined.folder):
         seen = examine("planted", ("a.txt", "b.txt"), "task.csv", also=["late.csv"])
         for name, table in vars(seen).items():
