@@ -8,14 +8,12 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from gpu_commands import commands_as_on_the_cpu, commands_twice
+from gpu_commands import GPT2, commands_as_on_the_cpu, commands_twice
 from misrank.models.random import random_model
-from misrank.tasks.registry import SHAPES
 from workspace import MODEL_RULES, Workspace, tiny_workspace, warm_python, write_tiny_export
 
 ON_THE_CPU = {"export_model", "train_stand_in", "validate_closure"}
@@ -53,7 +51,7 @@ def tiny_study(root: Path) -> None:
 def crowded_card(root: Path) -> None:
     """At GPT-2's size, with too little memory for the batch that is asked for."""
     model = write_tiny_export(root / "gpt2")
-    weights = random_model(replace(SHAPES["gpt2"], activation="gelu_tanh"), seed=0)
+    weights = random_model(GPT2, seed=0)
     weights.write(model / "architecture.json", model / "weights.safetensors")
     settings = {
         "tasks": ["greater_than"],

@@ -68,6 +68,9 @@ def quoted(evidence: Evidence, tables: dict[str, pd.DataFrame]) -> dict[str, Any
         "regret": regret["regret_pp"].agg(["mean", "max", "size"]).sort_values("mean"),
         "repairs": repairs.set_index(["suite", "intervention", "condition"]).to_dict("index"),
         "smallest": smallest.set_index("suite").to_dict("index"),
+        "edge_sp_losses": evidence.table_of("edge_sp_acronym", "misranked_pairs").query(
+            "method == 'edge_sp' and intervention == 'resample' and metric == 'kl'"
+        ),
         "open_gates": open_gates(evidence),
         "stand_ins": evidence.table("stand_ins"),
     }
